@@ -1,59 +1,79 @@
-"""Times the summary of a 24-target, 2,160-cell study against plain pandas reading its `cells`; imports aside.
+"""Times opening, summarising and adding to studies of 2,160 and 21,600 cells; imports aside.
 
-Run from the repository's root: python -m benchmarks.analysis [--scale 10]
+Run from the repository's root: python -m benchmarks.analysis [--keep DIR]
 """
 
 import argparse
-import contextlib
-import io
+import secrets
 import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-import pandas as pd
-
 from tests import synthetic
 from wattbench import load
 from wattbench.analysis.terminal import summary
+from wattbench.results import index
 
-MAX_RATIO = 3
-MAX_GROWTH = 1.2  # of the time for each cell
+MOST_S = {"cells": 1, "summary": 3}
+MOST_COMMIT_GROWTH = 1.25
+COMMITS = 100
 
 
-def seconds(work):
+def seconds(work, *arguments):
     start = time.perf_counter()
-    with contextlib.redirect_stdout(io.StringIO()):
-        work()
+    work(*arguments)
     return time.perf_counter() - start
 
 
-def measure(scale, rounds, requests):
-    """The median seconds of pandas and of the summary, taken in turns so that both meet the same noise."""
-    with tempfile.TemporaryDirectory() as folder:
-        root = synthetic.study(Path(folder), models=12 * scale, requests=requests)
+def reading(root, rounds):
+    works = {"cells": lambda: load(root).cells, "summary": lambda: summary.render(load(root))}
+    return {name: statistics.median(seconds(work) for _ in range(rounds)) for name, work in works.items()}
+
+
+def committing(roots):
+    """The median seconds of a commit in each folder, taken in turns so that both meet the same noise."""
+    name = secrets.token_hex(8)
+    writers = [synthetic.Series(root, series=name) for root in roots]
+    try:
         times = [
-            (seconds(lambda: pd.read_parquet(root / "cells")), seconds(lambda: summary.render(load(root))))
-            for _ in range(rounds)
+            [
+                seconds(lambda each=each, repeat=repeat: each.cell(100, 50, requests=1, repeat=repeat))
+                for each in writers
+            ]
+            for repeat in range(COMMITS)
         ]
-    plain, ours = map(statistics.median, zip(*times, strict=True))
-    print(f"{2160 * scale:,} cells: pandas {plain:.2f} s, summary {ours:.2f} s, {ours / plain:.2f}x")
-    return plain, ours
+    finally:
+        for path in [path for root in roots for path in root.glob(f"*/{name}_*")]:
+            path.unlink()
+    return [statistics.median(column) for column in zip(*times, strict=True)]
+
+
+def measure(folder, rounds):
+    roots = {cells: folder / str(cells) for cells in (2160, 21600)}
+    for cells, root in roots.items():
+        if not root.exists():
+            synthetic.study(root, models=cells // 180, requests=1)
+    commits = committing(list(roots.values()))
+    met = commits[1] <= MOST_COMMIT_GROWTH * commits[0]
+    for (cells, root), commit_s in zip(roots.items(), commits, strict=True):
+        took = reading(root, rounds)
+        met &= all(took[name] < most for name, most in MOST_S.items())
+        print(
+            f"{cells:,} cells: .cells {took['cells']:.2f} s, summary {took['summary']:.2f} s, "
+            f"a commit {1000 * commit_s:.1f} ms, rewriting the index {seconds(index.update, root, 0):.2f} s"
+        )
+    return met
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=int, default=1, help="also time this many times the targets")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--requests", type=int, default=1, help="raw requests in each cell; 0 writes no raw tables")
+    parser.add_argument("--keep", type=Path, help="write the studies here once, and use them again")
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    plain, ours = measure(1, options.rounds, options.requests)
-    met = ours < MAX_RATIO * plain
-    if options.scale > 1:
-        growth = measure(options.scale, options.rounds, options.requests)[1] / ours
-        print(f"{options.scale} times the cells take {growth:.1f} times as long")
-        met &= growth <= MAX_GROWTH * options.scale
+    with tempfile.TemporaryDirectory() as folder:
+        met = measure(options.keep or Path(folder), options.rounds)
     print("target met" if met else "target MISSED")
     return 0 if met else 1
 

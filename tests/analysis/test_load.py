@@ -9,9 +9,9 @@ import pytest
 
 import wattbench
 from tests.synthetic import Series
-from wattbench.analysis.read.folders import Folder
 from wattbench.api.errors import InputError
 from wattbench.results import layout
+from wattbench.results.folders import Folder
 from wattbench.results.schema import FORMAT_KEY, FORMAT_VERSION, SCHEMAS
 from wattbench.results.store import Store
 
@@ -94,8 +94,8 @@ def test_a_skipped_cell_that_was_measured_later_is_not_skipped(series, root):
 
 
 def test_a_file_that_vanishes_after_the_listing_is_passed_over(root, monkeypatch):
-    names = Folder.names
-    monkeypatch.setattr(Folder, "names", lambda *arguments: [*names(*arguments), "gone.parquet"])
+    stamps = Folder.stamps
+    monkeypatch.setattr(Folder, "stamps", lambda *arguments: stamps(*arguments) | {"gone.parquet": (1, 1)})
     assert sizes(wattbench.load(root)) == SIZES
 
 

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 import wattbench
 from tests.synthetic import Series
-from wattbench.analysis.read.folders import Folder
 from wattbench.analysis.report.curves import pareto
 from wattbench.api.errors import InputError
+from wattbench.results.folders import Folder
 
 
 def lines(axes, marker):

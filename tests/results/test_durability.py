@@ -96,6 +96,32 @@ def test_a_writer_killed_at_any_step_leaves_a_whole_cell_or_none(tmp_path):
     assert winners == {"killed", "resumed"}
 
 
+@pytest.mark.parametrize("lost_markers", [False, True])
+def test_a_rival_killed_at_any_step_leaves_no_row_once_we_commit(tmp_path, lost_markers):
+    """We began before it did, or else we resume in a copy that lacks the hidden files."""
+    for step in itertools.count():
+        store = Store(tmp_path / str(step))
+        store.sweep("s")
+        if not was_killed(commit_until_killed, store.root, step):
+            break
+        if lost_markers:
+            for path in store.root.rglob(".*"):
+                path.unlink()
+            store.sweep("s")
+        winner = commit(store, "ours", "c2")
+        assert (read_plainly(store.root), hidden_files(store.root)) == (exactly(winner), [])
+    assert step > 10
+
+
+def test_a_commit_lists_no_table(tmp_path, monkeypatch):
+    store, listed = Store(tmp_path), set()
+    for name in ("listdir", "scandir"):
+        call = getattr(os, name)
+        monkeypatch.setattr(os, name, lambda path, call=call: listed.add(Path(path)) or call(path))
+    commit(store, "a")
+    assert listed <= {tmp_path}
+
+
 def test_a_writer_killed_while_making_the_folder_leaves_it_readable(tmp_path):
     for step in itertools.count():
         root = tmp_path / str(step)

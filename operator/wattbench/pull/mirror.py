@@ -79,6 +79,8 @@ def _is_write_once(path: Path) -> bool:
 def _turn(path: Path) -> int:
     if _is_write_once(path) and path.exists():
         return 0  # if this folder holds other results, find that out before changing it
+    if path.parent.name == layout.INDEX:
+        return 4
     return 1 if path.name == layout.COLUMNS_FILE else 3 if _is_cell(path) else 2
 
 

@@ -44,7 +44,7 @@ def _list(root: Path) -> None:
     for folder in sorted(root.iterdir(), key=lambda folder: folder.name != "cells"):
         if folder.name.startswith(".") or folder.is_symlink() or not folder.is_dir():
             continue
-        ours = folder.name in ("logs", "state") or (folder / "0.columns.parquet").exists()
+        ours = folder.name in ("logs", "state", "index") or (folder / "0.columns.parquet").exists()
         for entry in os.scandir(folder) if ours else ():
             try:
                 if not entry.name.startswith(".") and entry.is_file(follow_symlinks=False):

@@ -28,9 +28,9 @@ def intended(name: str) -> str | None:
 
 
 @contextmanager
-def staged(path: Path, content: bytes | Iterable[bytes]) -> Iterator[Path]:
-    """`content` on the disk under a temporary name, which is gone afterwards whatever happens."""
-    hidden = temporary(path)
+def staged(path: Path, content: bytes | Iterable[bytes], name: str | None = None) -> Iterator[Path]:
+    """`content` on the disk beside `path`, under a temporary `name` that is gone afterwards whatever happens."""
+    hidden = path.with_name(name) if name else temporary(path)
     try:
         with hidden.open("xb") as file:
             file.writelines([content] if isinstance(content, bytes) else content)

@@ -4,6 +4,7 @@ TABLE/0.columns.parquet              no rows; sorts first, so plain readers take
 cells/SERIES_CELL.parquet            the commit; skipped/ is named alike
 TABLE/SERIES_CELL_MEASUREMENT.parquet  raw rows, which count once that measurement is the cell's commit
 TABLE/NAME.parquet                   rows outside cells, such as an attempt's
+index/TABLE.idx                      a copy of the rows of a table that is not raw, for speed
 """
 
 from collections.abc import Mapping, Sequence
@@ -23,10 +24,13 @@ Rows = pa.Table | Sequence[Mapping[str, Any]]
 
 SUFFIX = ".parquet"
 COLUMNS_FILE = f"0.columns{SUFFIX}"
+INDEX = "index"
 
 
 def escape(text: str) -> str:
     """Any text as one part of a visible file name."""
+    if text.isascii() and text.isalnum():  # as ids are, of which a reader escapes thousands
+        return text
     safe = quote(text, safe="").replace("_", "%5F")
     return f"%2E{safe[1:]}" if safe.startswith(".") else safe
 
@@ -35,11 +39,17 @@ def file_name(*parts: str) -> str:
     return "_".join(map(escape, parts)) + SUFFIX
 
 
+def raw_name(cell_name: str, measurement: str) -> str:
+    return f"{cell_name.removesuffix(SUFFIX)}_{escape(measurement)}{SUFFIX}"
+
+
+def holds_rows(name: str) -> bool:
+    return name.endswith(SUFFIX) and not name.startswith((".", "_")) and name != COLUMNS_FILE
+
+
 def name_parts(name: str) -> list[str]:
     """The inverse of `file_name`; empty for a file that holds no results."""
-    if name.startswith((".", "_")) or not name.endswith(SUFFIX) or name == COLUMNS_FILE:
-        return []
-    return [unquote(part) for part in name.removesuffix(SUFFIX).split("_")]
+    return [unquote(part) for part in name.removesuffix(SUFFIX).split("_")] if holds_rows(name) else []
 
 
 def raw_tables(cell: Mapping[str, Any]) -> list[str]:
@@ -55,6 +65,14 @@ def raw_tables(cell: Mapping[str, Any]) -> list[str]:
     return [table for table, has_rows in expected.items() if has_rows]
 
 
+def raw_tables_of(cells: pa.Table) -> list[Any]:
+    """The same for each row."""
+    if cells["raw_tables"].null_count:
+        told = cells.select(["raw_tables", "api", "requests_ok", "energy_integral_j"])
+        return [raw_tables(cell) for cell in told.to_pylist()]
+    return cells["raw_tables"].to_pylist()
+
+
 def conform(found: pa.Table, schema: pa.Schema) -> pa.Table:
     """`found` with exactly the columns of `schema`; those it lacks are null."""
     present = set(found.column_names)
@@ -68,17 +86,22 @@ def encode(table: str, rows: Rows, mask: Mask | None = None) -> bytes:
     if unknown := given.difference(schema.names):
         raise ValueError(f"the table {table} has no column {', '.join(sorted(unknown))}")
     data = conform(rows, schema) if isinstance(rows, pa.Table) else pa.Table.from_pylist(list(rows), schema)
+    return sealed(masked(data, mask) if mask else data)
+
+
+def sealed(data: pa.Table) -> bytes:
+    """The rows as a file that names its format and holds its checksum."""
     sink = pa.BufferOutputStream()
     many = len(data) > 1  # for one row, these only slow the reader
     with pq.ParquetWriter(
         sink,
-        schema,
+        data.schema.with_metadata({FORMAT_KEY: str(FORMAT_VERSION).encode()}),
         compression="zstd" if many else "none",
         use_dictionary=many,
         write_statistics=many,
         write_page_checksum=True,
     ) as writer:
-        writer.write_table(masked(data, mask) if mask else data)
+        writer.write_table(data)
         writer.add_key_value_metadata({"wattbench.checksum": checksum.BLANK.decode()})
     return checksum.fill_in(sink.getvalue().to_pybytes())
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 FORMAT_VERSION = 2
 FORMAT_KEY = b"wattbench.format"
+RAW = ("requests", "spans", "power", "server_metrics")  # the tables that hold the detail of each cell
 
 _TEXT, _INT, _FLOAT, _BOOL = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 _TIME = pa.timestamp("us", tz="UTC")

@@ -2,6 +2,9 @@
 
 A cell is committed by giving its one-row file a name that only one writer can take. Its raw rows are in place before
 that, so a committed cell is always whole. Plain pandas and DuckDB can read every table throughout.
+
+Before a measurement writes anything, it leaves a hidden, empty marker at the top of the folder. Whoever commits that
+cell finds its rivals' files by their markers, and so never lists a table.
 """
 
 import hashlib
@@ -14,10 +17,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from wattbench.results import checksum, files, layout
+from wattbench.api.errors import InputError
+from wattbench.results import checksum, files, index, layout
 from wattbench.results.layout import Row, Rows
 from wattbench.results.masking import Mask
-from wattbench.results.schema import SCHEMAS
+from wattbench.results.schema import RAW, SCHEMAS
 
 _ABANDONED_AFTER_S = 24 * 3600  # a temporary file lives for seconds; this also allows for clocks that disagree
 
@@ -58,7 +62,7 @@ class Store:
                 if not cell.exists():  # otherwise the winner swept our temporary files, as it may
                     raise
         winner = _read_row(cell)
-        self._sweep_cells(series, {key: winner})
+        self._settle(series, {key: winner})
         return winner
 
     def skip(self, key: str, row: Row) -> None:
@@ -81,16 +85,30 @@ class Store:
 
     def sweep(self, series: str) -> None:
         """Clears what killed and outrun attempts left. An uncommitted cell may be mid-commit, so it is spared."""
-        self._sweep_cells(series, self.committed(series))
-        for folder in (self.root, self._state, *(self.root / table for table in SCHEMAS)):
-            for path in folder.glob(".*.tmp"):
-                with suppress(FileNotFoundError):
-                    if files.intended(path.name) and time.time() - path.stat().st_mtime > _ABANDONED_AFTER_S:
-                        shutil.rmtree(path) if path.is_dir() else path.unlink()
+        winners, prefix = self.committed(series), f"{layout.escape(series)}_"
+        for table in ("cells", *RAW):
+            for name in os.listdir(self.root / table):  # noqa: PTH208 (a Path for each file is slow)
+                intended = files.intended(name) or name
+                parts = layout.name_parts(intended) if intended.startswith(prefix) else []
+                winner = winners.get(parts[1]) if parts else None
+                if intended != name and winner:
+                    (self.root / table / name).unlink(missing_ok=True)
+                elif intended == name and len(parts) == 3 and not (winner and winner["measurement_id"] == parts[2]):
+                    files.temporary(self.root / name).touch()  # a copy, or a power cut, may have lost its marker
+        self._settle(series, winners)
+        folders = (self.root, self._state, *(self.root / name for name in (*SCHEMAS, layout.INDEX)))
+        for path in (path for folder in folders for path in folder.glob(".*.tmp")):
+            is_marker = path.parent == self.root and not path.is_dir()
+            with suppress(FileNotFoundError):
+                if files.intended(path.name) and not is_marker and _age_s(path) > _ABANDONED_AFTER_S:
+                    shutil.rmtree(path) if path.is_dir() else path.unlink()
 
     def record_attempt(self, row: Row) -> None:
-        """Writes the attempt's row, in place of its last."""
+        """Writes the attempt's row, in place of its last. One that has run its course also updates the index."""
         files.replace(self._path("attempts", row["attempt_id"]), layout.encode("attempts", [row], self.mask))
+        if row.get("outcome") in ("Succeeded", "Failed"):
+            with suppress(OSError, InputError):  # a full volume or another's damaged file must not fail this target
+                index.update(self.root)
 
     def attempts(self) -> list[Row]:
         return [_read_row(path) for path in (self.root / "attempts").iterdir() if layout.name_parts(path.name)]
@@ -179,13 +197,21 @@ class Store:
             files.replace(columns, layout.encode(table, []))
 
     def _write_cell(self, cell: Path, row: Row, raw: Mapping[str, Rows], raw_name: str) -> None:
-        # Everything is on the disk before anything is visible, so a volume that fills shows readers nothing.
         tables = [table for table, rows in raw.items() if len(rows)]
         paths = {self.root / table / raw_name: layout.encode(table, raw[table], self.mask) for table in tables}
         row = row | {"raw_tables": tables}
+        (marker := files.temporary(self.root / raw_name)).touch()
+        try:
+            self._place(cell, layout.encode("cells", [row], self.mask), paths, marker.name)
+        finally:
+            if not any(path.exists() for path in paths):
+                marker.unlink(missing_ok=True)
+
+    def _place(self, cell: Path, content: bytes, raw: Mapping[Path, bytes], temporary: str) -> None:
+        # Everything is on the disk before anything is visible, so a volume that fills shows readers nothing.
         with ExitStack() as stack:
-            hidden = {path: stack.enter_context(files.staged(path, content)) for path, content in paths.items()}
-            hidden_cell = stack.enter_context(files.staged(cell, layout.encode("cells", [row], self.mask)))
+            hidden = {path: stack.enter_context(files.staged(path, rows, temporary)) for path, rows in raw.items()}
+            hidden_cell = stack.enter_context(files.staged(cell, content, temporary))
             if cell.exists():
                 return
             try:
@@ -194,22 +220,27 @@ class Store:
                 files.claim(hidden_cell, cell)
             except OSError as error:
                 if error.errno in files.FULL and not cell.exists():
-                    for path in paths:
+                    for path in raw:
                         path.unlink(missing_ok=True)
                 raise
 
-    def _sweep_cells(self, series: str, winners: Mapping[str, Row]) -> None:
-        prefix = f"{layout.escape(series)}_"
-        for table in SCHEMAS.keys() - {"skipped"}:
-            for name in os.listdir(self.root / table):  # noqa: PTH208 (runs at each commit; a Path for each file is slow)
-                intended = files.intended(name) or name
-                parts = layout.name_parts(intended) if intended.startswith(prefix) else []
-                if not parts or parts[1] not in winners:
-                    continue
-                if intended != name:
-                    (self.root / table / name).unlink(missing_ok=True)
-                elif len(parts) == 3 and parts[2] != winners[parts[1]]["measurement_id"]:
+    def _settle(self, series: str, winners: Mapping[str, Row]) -> None:
+        """Clears what the marked measurements of these cells left, apart from the winners' rows."""
+        for marker in self.root.glob(".*.tmp"):
+            name = files.intended(marker.name) or ""
+            parts = layout.name_parts(name)
+            if len(parts) != 3 or parts[0] != series or parts[1] not in winners:
+                continue
+            for table in ("cells", *RAW):  # first, so that a rival that is still alive can show nothing more
+                (self.root / table / marker.name).unlink(missing_ok=True)
+            if parts[2] != winners[parts[1]]["measurement_id"]:
+                for table in RAW:
                     _empty(table, self.root / table / name)
+            marker.unlink(missing_ok=True)
+
+
+def _age_s(path: Path) -> float:
+    return time.time() - path.stat().st_mtime
 
 
 def _read_row(path: Path) -> Row:

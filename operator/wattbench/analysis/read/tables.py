@@ -2,23 +2,21 @@
 
 import os
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple, cast
 
 import pandas as pd
 import pyarrow as pa
 
 from wattbench.analysis.frames import records
-from wattbench.analysis.read.folders import Folder
 from wattbench.analysis.read.series import FILES_MISSING
 from wattbench.api.errors import InputError
-from wattbench.results import layout
-from wattbench.results.schema import AXES, SCHEMAS
+from wattbench.results import index, layout
+from wattbench.results.folders import Folder, in_batches
+from wattbench.results.schema import AXES, RAW, SCHEMAS
 
-_BATCH = 64  # files; a one-row table takes far more memory than its row, so they are merged as they come
-RAW = ("requests", "spans", "power", "server_metrics")
 _READINGS = ("power", "server_metrics")  # the figures of a cell, and its verdict under any SLO, stand without them
 _MEND = "copy the folder again, or run the benchmark again to measure such cells anew"
 Table = cached_property[pd.DataFrame]  # how type checkers see the attributes below
@@ -74,7 +72,7 @@ class Tables:
             if name not in RAW:
                 raise InputError(f"only {', '.join(RAW)} can be read by measurement; filter {name} instead")
             return self._rows(name, list(dict.fromkeys(columns)) if columns else None, set(measurements))
-        if columns and name not in ("cells", "attempts", "skipped", *self._frames):
+        if columns and name in RAW and name not in self._frames:
             return self._rows(name, list(dict.fromkeys(columns)))
         whole = self.cached(name, lambda: self._whole(name))
         return whole[list(columns)] if columns else whole
@@ -85,42 +83,45 @@ class Tables:
         return self._frames[name].copy(deep=False)
 
     def _whole(self, name: str) -> pd.DataFrame:
-        if name == "cells":
-            frame = self._flagged(self._commits[0].drop_duplicates("measurement_id"))
-        elif name == "skipped":
-            measured = {file for _, file in self._commits[1]}
-            files = {file: folder for folder, file in self._listed(name) if file not in measured}
-            frame = _read(name, [(folder, file) for file, folder in files.items()])[0]
-        elif name == "attempts":  # of two copies of an attempt, the later one knows its outcome
-            frame = _read(name, self._listed(name))[0].sort_values(
-                ["finished_at", "cells_measured"], na_position="first"
-            )
-            return frame.drop_duplicates("attempt_id", keep="last").sort_values("started_at", ignore_index=True)
-        else:
+        if name in RAW:
             return self._rows(name, None)
-        return frame.sort_values(["run", "target", "series", *AXES, "repeat"], ignore_index=True)
+        if name == "cells":
+            frame = self._flagged(_frame(name, [each.rows for each in self._commits]).drop_duplicates("measurement_id"))
+            return _by_load(frame)
+        parts = [index.read(folder, name).rows for folder in self._folders]
+        if name == "skipped":
+            measured = [file for each in self._commits for file in index.values(each.rows, index.FILE)]
+            frame = _frame(name, parts, index.FILE).drop_duplicates(index.FILE, keep="last")
+            return _by_load(frame[~frame[index.FILE].astype(object).isin(measured)].drop(columns=index.FILE))
+        if name == "attempts":  # of two copies of an attempt, the later one knows its outcome
+            frame = _frame(name, parts).sort_values(["finished_at", "cells_measured"], na_position="first")
+            return frame.drop_duplicates("attempt_id", keep="last").sort_values("started_at", ignore_index=True)
+        return _frame(name, _distinct(name, parts) if len(parts) > 1 else parts)
 
     @cached_property
-    def _commits(self) -> tuple[pd.DataFrame, list[_File]]:
-        return _read("cells", self._listed("cells"))
+    def _commits(self) -> list[index.Contents]:
+        return [index.read(folder, "cells") for folder in self._folders]
 
     @cached_property
     def _raw(self) -> dict[str, _Raw]:
-        """Listed after the commits, since a commit's raw files are in place before it."""
-        cells, sources = self._commits
-        listed = {table: set(self._listed(table)) for table in RAW}
         raw = {table: _Raw({}, {}) for table in RAW}
-        told = cells[["measurement_id", "raw_tables", "api", "requests_ok", "energy_integral_j"]]
-        for (folder, name), cell in zip(sources, records(told), strict=True):
-            measurement, expected = cell["measurement_id"], layout.raw_tables(cell)
-            file = folder, layout.file_name(*layout.name_parts(name), measurement)
+        for folder, (cells, listed, *_) in zip(self._folders, self._commits, strict=True):
+            ids = index.values(cells, "measurement_id")
+            names = list(map(layout.raw_name, index.values(cells, index.FILE), ids))
+            files = [(folder, name) for name in names]
+            expected = layout.raw_tables_of(cells)
             for table, (found, missing) in raw.items():
-                if file in listed[table]:
-                    found[measurement] = file
-                    missing.pop(measurement, None)
-                elif table in expected and measurement not in found:
-                    missing[measurement] = folder.place(table, file[1])
-        return raw
+                here = listed[table]
+                found.update((id_, file) for id_, file in zip(ids, files, strict=True) if file[1] in here)
+                missing.update(
+                    (id_, folder.place(table, name))
+                    for id_, name, tables in zip(ids, names, expected, strict=True)
+                    if table in tables and name not in here
+                )
+        return {
+            table: _Raw(found, {id_: place for id_, place in missing.items() if id_ not in found})
+            for table, (found, missing) in raw.items()
+        }
 
     def _flagged(self, cells: pd.DataFrame) -> pd.DataFrame:
         missing = {measurement: place for raw in self._raw.values() for measurement, place in raw.missing.items()}
@@ -133,14 +134,9 @@ class Tables:
             findings.append(_extended(cell["findings"], place and f"{place} is missing; {_MEND}"))
         return cells.assign(flags=pd.Series(flags, cells.index), findings=pd.Series(findings, cells.index))
 
-    def _listed(self, table: str) -> list[_File]:
-        return [(folder, name) for folder in self._folders for name in folder.names(table)]
-
     def _rows(self, table: str, columns: list[str] | None, wanted: set[str] | None = None) -> pd.DataFrame:
         if wanted == set():
-            return _read(table, [], columns)[0]
-        if table not in RAW:
-            return _read(table, self._distinct(table), columns)[0]
+            return _read(table, [], columns)
         found, missing = self._raw[table]
         if lacking := [place for measurement, place in missing.items() if wanted is None or measurement in wanted]:
             more = f", with {len(lacking) - 1} more of that table" if len(lacking) > 1 else ""
@@ -149,41 +145,44 @@ class Tables:
                 raise InputError(message)
             warnings.warn(message, stacklevel=3)
         files = [file for measurement, file in found.items() if wanted is None or measurement in wanted]
-        return _read(table, sorted(files, key=lambda file: file[1]), columns)[0]
+        return _read(table, sorted(files, key=lambda file: file[1]), columns)
 
-    def _distinct(self, table: str) -> list[_File]:
-        """A name outside cells is unique only within its folder."""
-        chosen: dict[str, list[Folder]] = {}
-        for folder, name in self._listed(table):
-            copies = chosen.setdefault(name, [])
-            if not any(other.read(table, name) == folder.read(table, name) for other in copies):
-                copies.append(folder)
-        return [(folder, name) for name, copies in chosen.items() for folder in copies]
+
+def _frame(table: str, parts: list[pa.Table], *more: str) -> pd.DataFrame:
+    columns = [*SCHEMAS[table].names, *more]
+    return pa.concat_tables([part.select(columns) for part in parts]).to_pandas()
+
+
+def _by_load(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.sort_values(["run", "target", "series", *AXES, "repeat"], ignore_index=True)
+
+
+def _distinct(table: str, parts: list[pa.Table]) -> list[pa.Table]:
+    """The rows of each file, less exact copies. A name outside cells is unique only within its folder."""
+    chosen: dict[str, list[pa.Table]] = {}
+    for part in parts:
+        start = 0
+        for name, rows in groupby(index.values(part, index.FILE)):
+            file = part.select(SCHEMAS[table].names).slice(start, len(list(rows)))
+            start += len(file)
+            if file not in chosen.setdefault(name, []):
+                chosen[name].append(file)
+    return [SCHEMAS[table].empty_table(), *(file for copies in chosen.values() for file in copies)]
 
 
 def _extended(texts: Sequence[str] | None, text: str | None) -> Sequence[str] | None:
     return [*(() if texts is None else texts), text] if text else texts
 
 
-def _read(table: str, files: list[_File], columns: list[str] | None = None) -> tuple[pd.DataFrame, list[_File]]:
-    """The files' rows in today's columns, and the file that each row came from if the table is `cells`."""
+def _read(table: str, files: list[_File], columns: list[str] | None) -> pd.DataFrame:
+    """The rows of raw files, in today's columns."""
     schema = pa.schema([SCHEMAS[table].field(name) for name in columns or SCHEMAS[table].names])
-    merged, sources = [schema.empty_table()], []
-    for batch in _batches(table, files, columns):
-        parts = [part if part.schema.equals(schema) else layout.conform(part, schema) for _, part in batch]
-        merged.append(pa.concat_tables([schema.empty_table(), *parts]).combine_chunks())
-        if table == "cells":
-            sources += [file for file, part in batch for _ in range(len(part))]
-    return pa.concat_tables(merged).to_pandas(), sources
-
-
-def _batches(table: str, files: list[_File], columns: list[str] | None) -> Iterator[list[tuple[_File, pa.Table]]]:
-    remote = any(folder.remote for folder, _ in files)
-    with ThreadPoolExecutor(16 if remote else min(pa.cpu_count(), 4)) as pool:
-        for start in range(0, len(files), _BATCH):
-            batch = files[start : start + _BATCH]
-            parts = pool.map(lambda file: file[0].read(table, file[1], columns), batch)
-            read = list(zip(batch, parts, strict=True))
-            if table in RAW and (gone := next((file for file, part in read if part is None), None)):
-                raise InputError(f"{gone[0].place(table, gone[1])} has gone since the folder was loaded; load it again")
-            yield [(file, part) for file, part in read if part is not None]
+    merged, remote = [schema.empty_table()], any(folder.remote for folder, _ in files)
+    for batch in in_batches(files, lambda file: file[0].read(table, file[1], columns), remote=remote):
+        parts = []
+        for (folder, name), part in batch:
+            if part is None:
+                raise InputError(f"{folder.place(table, name)} has gone since the folder was loaded; load it again")
+            parts.append(part if part.schema.equals(schema) else layout.conform(part, schema))
+        merged.append(pa.concat_tables(parts).combine_chunks())
+    return pa.concat_tables(merged).to_pandas()

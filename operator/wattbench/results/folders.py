@@ -1,14 +1,24 @@
 """One results folder, on this machine or in an object store."""
 
 import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 from pyarrow import fs
 
 from wattbench.api.errors import InputError
 from wattbench.results import layout
+
+T = TypeVar("T")
+Stamp = tuple[
+    int | None, int
+]  # a file's size, and its time of change in microseconds; not every disk keeps nanoseconds
+
+_BATCH = 64  # files; a one-row table takes far more memory than its row, so they are merged as they come
 
 
 class Folder:
@@ -31,10 +41,25 @@ class Folder:
         if not self._holds_results(self._root):
             raise InputError(self._why_not())
 
-    def names(self, table: str) -> list[str]:
+    def stamps(self, table: str) -> dict[str, Stamp]:
         """The table's files that may hold rows."""
-        entries = self._list(f"{self._root}/{table}")
-        return sorted(entry.base_name for entry in entries if entry.is_file and layout.name_parts(entry.base_name))
+        return {
+            name: (entry.size, (entry.mtime_ns or 0) // 1000)
+            for entry in self._list(f"{self._root}/{table}")
+            if layout.holds_rows(name := entry.base_name) and entry.is_file
+        }
+
+    def names(self, tables: Sequence[str]) -> dict[str, set[str]]:
+        """The same for several tables, without the cost of looking at each local file."""
+        if self.remote:
+            with ThreadPoolExecutor(len(tables)) as pool:
+                return dict(zip(tables, map(set, pool.map(self.stamps, tables)), strict=True))
+        paths = {table: Path(self._root, table) for table in tables}
+        try:
+            found = {table: os.listdir(path) if path.is_dir() else [] for table, path in paths.items()}  # noqa: PTH208
+        except OSError as error:
+            raise InputError(f"{self.name} cannot be read: {error}") from error
+        return {table: set(filter(layout.holds_rows, names)) for table, names in found.items()}
 
     def place(self, table: str, name: str) -> str:
         """A file as messages name it."""
@@ -75,3 +100,13 @@ class Folder:
             else "give the one that holds cells/"
         )
         return f"{self.name} is not a results folder; {advice}"
+
+
+def in_batches(
+    files: Sequence[T], read: Callable[[T], pa.Table | None], *, remote: bool
+) -> Iterator[list[tuple[T, pa.Table | None]]]:
+    """Each file with its rows, read on several threads."""
+    with ThreadPoolExecutor(16 if remote else min(pa.cpu_count(), 4)) as pool:
+        for start in range(0, len(files), _BATCH):
+            batch = files[start : start + _BATCH]
+            yield list(zip(batch, pool.map(read, batch), strict=True))
