@@ -17,7 +17,7 @@ OPTIONS = {
     "kill_resume": [],
     "operator_scale": [],
     "commands": [],
-    "analysis": ["--scale", "10", "--rounds", "1", "--requests", "0"],
+    "analysis": [],
     "report": ["--scale", "10", "--rounds", "1"],
     "node_time": [],
 }
