@@ -6,12 +6,12 @@ import time
 from aiohttp.test_utils import TestClient, TestServer
 
 from wattbench.api.labels import RUN
+from wattbench.api.pod import last_progress
 from wattbench.controller.jobs import RunnerImage
 from wattbench.controller.objects import Pod
 from wattbench.kube import reconciler, service
 from wattbench.kube.client import JOBS
 from wattbench.kube.mirror import Mirror
-from wattbench.kube.observer import last_progress
 from wattbench.kube.queue import WorkQueue
 
 KEY = ("default", "test")

@@ -7,11 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.controller.test_decide import a_job, a_pod, a_run, step
-from wattbench.api.pod import PROGRESS_PREFIX, Outcome, Phase
+from wattbench.api.pod import PROGRESS_PREFIX, Outcome, Phase, last_progress
 from wattbench.api.status import MAX_FLAGS, MAX_MESSAGE_BYTES, Status
 from wattbench.controller import diagnosis
 from wattbench.controller.objects import Exit
-from wattbench.kube.observer import last_progress
 from wattbench.runner.progress import Reporter
 
 # The kubelet shares 12 KiB among a pod's containers, so with two sidecars each keeps this much.

@@ -4,10 +4,12 @@ The pod runs `RUNTIME/bin/python -I -m wattbench.runner STAGE`, where STAGE is `
 says back is untrusted and for display; Job and pod state drive decisions.
 """
 
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import PurePosixPath
-from typing import Literal
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, ValidationError
 
 from wattbench.api.model import Model
 from wattbench.api.sources import KeyRef
@@ -40,6 +42,26 @@ def mounted_file(ref: KeyRef) -> PurePosixPath:
     return FILES_MOUNT / ref.name / ref.key
 
 
+class Peak(Model):
+    """A target's valid cell with the highest throughput so far."""
+
+    model_config = ConfigDict(extra="ignore")
+    RATES: ClassVar = {"tokens": "output_tokens_per_s", "items": "items_per_s", "requests": "requests_per_s"}
+    COLUMNS: ClassVar = [*RATES.values(), "power_mean_w"]
+
+    noun: Reason
+    per_s: float
+    watts: float | None = None
+
+    @classmethod
+    def of(cls, cells: Iterable[Mapping[str, Any]]) -> Self | None:
+        valid = [cell for cell in cells if cell["valid"]]
+        for noun, rate in cls.RATES.items():
+            if (top := max(valid, key=lambda cell: cell[rate] or 0, default=None)) and top[rate]:
+                return cls(noun=noun, perS=top[rate], watts=top["power_mean_w"])
+        return None
+
+
 class Progress(Model):
     """A whole snapshot: logged after PROGRESS_PREFIX on each change, and at least every ten seconds."""
 
@@ -54,6 +76,24 @@ class Progress(Model):
     flags: list[str] = Field([], max_length=MAX_FLAGS)  # every flag of the target's cells so far
     reason: Reason = ""  # why it is Waiting, or why it failed
     message: Message = ""
+    cell: Message = ""  # the one being measured
+    cell_seconds: int = Field(0, ge=0, lt=2**31)  # its part of `seconds_left`
+    peak: Peak | None = None
+
+    def after(self, seconds: float) -> Self:
+        """With the time left counted down. A cell that overruns takes nothing from the time of those after it."""
+        spent = min(round(seconds), self.cell_seconds)
+        left = self.seconds_left and max(0, self.seconds_left - spent)
+        return self.model_copy(update={"seconds_left": left, "cell_seconds": self.cell_seconds - spent})
+
+
+def last_progress(log: bytes) -> Progress | None:
+    prefix = PROGRESS_PREFIX.encode()
+    for line in reversed(log.split(b"\n")):
+        if line.startswith(prefix):
+            with suppress(ValidationError):
+                return Progress.model_validate_json(line.removeprefix(prefix))
+    return None
 
 
 class Outcome(Progress):

@@ -1,16 +1,13 @@
 """Gathers Observations. Answers are shared for a few seconds, so that many runs cost few calls."""
 
 import asyncio
-import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
-from pydantic import ValidationError
-
 from wattbench.api.labels import OPENSHIFT_API
-from wattbench.api.pod import PROGRESS_PREFIX, Progress
+from wattbench.api.pod import Progress, last_progress
 from wattbench.controller.jobs import CONTAINER
 from wattbench.controller.objects import Job, Pod, Run, seconds
 from wattbench.controller.observations import Claim, Observations, Warned
@@ -23,15 +20,6 @@ _PATIENCE_S = 2  # a healthy Job has its pod by then
 _LOG_TIMEOUT_S = 3  # a node that is cut off never answers
 
 logger = logging.getLogger(__name__)
-
-
-def last_progress(log: bytes) -> Progress | None:
-    prefix = PROGRESS_PREFIX.encode()
-    for line in reversed(log.split(b"\n")):
-        if line.startswith(prefix):
-            with contextlib.suppress(ValidationError):
-                return Progress.model_validate_json(line.removeprefix(prefix))
-    return None
 
 
 class Observer:

@@ -14,6 +14,7 @@ from wattbench.api import pod
 from wattbench.api.errors import InputError, TargetError
 from wattbench.inputs.files import read_inputs
 from wattbench.plan import Target
+from wattbench.results.posts import Poster
 from wattbench.results.store import Store
 from wattbench.runner.attempt import Attempt
 from wattbench.runner.commit import cold_start
@@ -68,9 +69,11 @@ def _work(stage: str, reporter: Reporter) -> None:
     )
     if stage == "measure":
         attempt = Attempt(target, read_inputs(target, site.locate), site, reporter)
+        reporter.followers.append(poster := Poster(site.results, target.name))
         try:
             attempt.run()
         finally:
+            poster.close()
             attempt.conclude()
         return
     commit = patiently(lambda: weights.pin(target, Store(site.results), base, site.cache), site, reporter)

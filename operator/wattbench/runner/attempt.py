@@ -58,6 +58,7 @@ class Attempt:
         self._redactor.add({*secret_values(target), *self._keys.values(), self._deployment.access.key or ""})
         self._redactor.add(self._deployment.secret_values)
         self.ledger = Ledger(target, site, reporter, self._deployment.devices)
+        self.ledger.pace.trace = inputs.trace
         self.ledger.attempt["proxy"] = self._deployment.proxy
         self._generated_tokens = 0
         self._reached_the_end = False

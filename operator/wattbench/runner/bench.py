@@ -34,6 +34,7 @@ class Bench:
             self._warm_up.greet()
             ledger.setup["lengths"] = self._driver.lengths
             if (cells := self._next_round(fit)) and (seen := self._warm_up.run(cells)):
+                ledger.pace.warmed_up(seen.window.succeeded)
                 self._note_rate_limit(seen)
                 self._wait_for_rate_limit()
         for questions in question_sets:
@@ -64,6 +65,7 @@ class Bench:
         began = time.monotonic()
         retries = REMEASUREMENTS if self._unmended < _LASTING_DISTURBANCE else 0
         for left in reversed(range(retries + 1)):
+            self._ledger.begin(cell)
             seen = self._observe(cell)
             if self._is_lost(cell, seen):
                 return

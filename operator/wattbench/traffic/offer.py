@@ -41,10 +41,14 @@ def mean_think_s(workload: Workload) -> float:
 
 
 def least_requests(workload: Workload, cell: Cell, dealer: Dealer | None) -> int:
+    return max(workload.min_requests, cell.least_requests, least_draws(workload, cell) if dealer else 0)
+
+
+def least_draws(workload: Workload, cell: Cell) -> int:
     """Draws need a few more than like requests do, as far as that takes little time."""
     users = cell.concurrency or 0
     draws = min(_AMPLE_DRAWS, _DRAWS_FOR_EACH_USER * users // workload.people_per_request)
-    return max(workload.min_requests, cell.least_requests, *((_LEAST_DRAWS, draws, users) if dealer else ()))
+    return max(_LEAST_DRAWS, draws, users)
 
 
 def offer(

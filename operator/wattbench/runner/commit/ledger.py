@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from wattbench import verdicts
 from wattbench.api.errors import TargetError
+from wattbench.api.pod import Peak
 from wattbench.devices.cpu import cpu_features, cpu_model
 from wattbench.plan import Cell, Target
 from wattbench.results import files
@@ -22,6 +23,7 @@ from wattbench.runner.findings import judge
 from wattbench.runner.findings.finding import Effect, Finding
 from wattbench.runner.observe.observation import Observation
 from wattbench.runner.progress import Reporter
+from wattbench.runner.schedule.pace import Pace
 from wattbench.runner.schedule.rounds import MOST_ATTEMPTS, Schedule
 from wattbench.runner.site import Site
 from wattbench.traffic.budget import Budget
@@ -87,7 +89,7 @@ class Ledger:
         self._flags: set[str] = set()
         self._unchecked: set[str] = set()
         self._invalid: set[str] = set()
-        self._wall_s: list[float] = []
+        self.pace = Pace(target)
 
     @property
     def counts(self) -> str:
@@ -115,8 +117,12 @@ class Ledger:
             self._note(key, self.schedule.rows[key])
         skipped = len(used & self.schedule.skipped)
         self.attempt |= {"cells_reused": len(used) - skipped - self.attempt["cells_measured"], "cells_skipped": skipped}
+        self.pace.expect(self.schedule, cells)
         self._report()
         return cells
+
+    def begin(self, cell: Cell) -> None:
+        self._report(cell)
 
     def commit(self, cell: Cell, seen: Observation, findings: list[Finding], wall_s: float) -> None:
         row: Row = self.identity | self.setup | {column: self.attempt.get(column) for column in _OF_THE_ATTEMPT}
@@ -130,7 +136,7 @@ class Ledger:
         self.committed_tokens += row["generated_tokens"] or 0
         self.schedule.rows[cell.key] = winner
         self.attempt["cells_measured"] += winner["measurement_id"] == row["measurement_id"]
-        self._wall_s.append(wall_s)
+        self.pace.measured(cell, winner, wall_s)
         self._note(cell.key, winner)
         self._advance(cell)
         if self.budget:  # so that a killed attempt's spending counts
@@ -189,17 +195,20 @@ class Ledger:
     def _advance(self, cell: Cell) -> None:
         self.schedule.used.add(cell.key)
         self.schedule.remaining = max(0, self.schedule.remaining - 1)
+        self.pace.passed(cell)
         self._report()
 
-    def _report(self) -> None:
+    def _report(self, cell: Cell | None = None) -> None:
         done, remaining = len(self.schedule.used), self.schedule.remaining
-        recent = self._wall_s[-100:] or [self._target.workload.min_duration_seconds]
         self.attempt["cells_planned"] = done + remaining
         self.reporter.update(
             cells_done=done,
             cells_total=done + remaining,
             cells_invalid=len(self._invalid),
-            seconds_left=remaining * sum(recent) / len(recent),
+            seconds_left=self.pace.seconds_left(),
+            cell=f"{cell}, repeat {cell.repeat}" if cell else "",
+            cell_seconds=self.pace.seconds(cell) if cell else 0,
+            peak=Peak.of(self.schedule.rows.values()),
             flags=sorted(self._flags)[:32],
         )
 
