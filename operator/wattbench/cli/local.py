@@ -5,7 +5,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import timedelta
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from wattbench.api.errors import InputError, TargetError
 from wattbench.api.pod import Progress
 from wattbench.api.spec import BenchmarkRun
 from wattbench.inputs.files import read_inputs
+from wattbench.results.posts import Poster
 from wattbench.results.store import Store
 from wattbench.runner.attempt import Attempt
 from wattbench.runner.commit.ledger import patiently
@@ -37,13 +38,20 @@ def run_here(
 ) -> int:
     """Returns the exit code. Bad input raises before anything is launched. All messages go through `reword`."""
     try:
-        return _run(run, base, out, names, fresh, reword)
+        with ExitStack() as stack:
+            return _run(run, base, out, names, fresh, reword, stack)
     except InputError as error:
         raise InputError(reword(str(error))) from None
 
 
 def _run(
-    run: BenchmarkRun, base: Path, out: Path | None, names: Sequence[str], fresh: bool, reword: Callable[[str], str]
+    run: BenchmarkRun,
+    base: Path,
+    out: Path | None,
+    names: Sequence[str],
+    fresh: bool,
+    reword: Callable[[str], str],
+    stack: ExitStack,
 ) -> int:
     targets = plan.targets(run)
     if unknown := set(names) - {target.name for target in targets}:
@@ -67,9 +75,13 @@ def _run(
     failed, attempts = [], []
     # Every server inherits this environment, and with it the secrets of the other targets.
     redactor = Redactor(value for target in plan.targets(run) for value in secret_values(target))
+    posters = {each.name: stack.enter_context(closing(Poster(site.results, each.name))) for each in targets}
+    for target in targets:
+        posters[target.name].wait(target.cell_count)
     for target in targets:
         try:
-            with _display(target.name, reword) as reporter:
+            with _display(target.name, reword) as reporter, closing(posters[target.name]) as poster:
+                reporter.followers.append(poster)
                 reporter.redactor = redactor
                 attempts.append(attempt := Attempt(target, inputs, site, reporter))
                 attempt.run()

@@ -16,7 +16,7 @@ class Kubectl:
     def __init__(self, namespace: str | None, context: str | None) -> None:
         program = shutil.which("kubectl")
         if program is None:
-            raise InputError("pull reaches the cluster through kubectl, which is not on PATH; install it")
+            raise InputError("wattbench reaches the cluster through kubectl, which is not on PATH; install it")
         options = {"namespace": namespace, "context": context}
         self.command = [program, *(f"--{name}={value}" for name, value in options.items() if value)]
 

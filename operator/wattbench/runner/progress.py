@@ -12,7 +12,8 @@ from wattbench.runner.redaction import Redactor
 class Reporter:
     def __init__(self, show: Callable[[Progress], None], say: Callable[[str], None]) -> None:
         self.redactor = Redactor()
-        self._show, self._say = show, say
+        self.followers = [show]  # each is given every snapshot
+        self._say = say
         self._fields: dict[str, Any] = {"phase": "Checking"}
         self._phase_began = self._estimated = time.monotonic()
 
@@ -35,18 +36,16 @@ class Reporter:
         if "seconds_left" in fields:
             self._estimated = time.monotonic()
         self._fields = self._fields | fields
-        self._show(self.snapshot())
+        snapshot = self.snapshot()
+        for follower in self.followers:
+            follower(snapshot)
 
     def snapshot(self) -> Progress:
         now, fields = time.monotonic(), self._fields
-        left = fields.get("seconds_left")
-        if left is not None and fields["phase"] == "Measuring":
-            left -= now - self._estimated
-        clocks = {
-            "phase_seconds": int(now - self._phase_began),
-            "seconds_left": None if left is None else min(max(0, round(left)), 2**31 - 1),
-        }
-        return Progress.model_validate(fields | clocks, by_name=True)
+        given = [name for name in ("seconds_left", "cell_seconds") if fields.get(name) is not None]
+        clocks = {name: min(max(0, round(fields[name])), 2**31 - 1) for name in given}
+        clocks["phase_seconds"] = int(now - self._phase_began)
+        return Progress.model_validate(fields | clocks, by_name=True).after(now - self._estimated)
 
     def outcome(self, reason: str, message: str) -> Outcome:
         """The attempt succeeded if there is no `reason`."""
