@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from wattbench.analysis.compare import shifts
+from wattbench.analysis.derive import shifts
 from wattbench.analysis.derive.points import LOAD
 
 RUNS = 200

@@ -60,6 +60,10 @@ def percent(value: Any) -> str:
     return MISSING if value is None or not math.isfinite(value) else f"{value:.1%}"
 
 
+def change(value: Any) -> str:
+    return MISSING if value is None or not math.isfinite(value) else f"{value:+.1%}"
+
+
 def between(low: Any, high: Any) -> str:
     """A range of shares. Either end may be unknown."""
     if pd.isna(low) or pd.isna(high):

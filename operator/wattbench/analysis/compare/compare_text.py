@@ -7,6 +7,7 @@ import pandas as pd
 
 from wattbench.analysis import text
 from wattbench.analysis.compare.comparison import Comparison
+from wattbench.analysis.derive import setups
 from wattbench.analysis.derive.points import LOAD
 from wattbench.analysis.frames import Row, records
 from wattbench.analysis.text import count, each, number, word
@@ -68,7 +69,7 @@ def _headline(comparison: Comparison) -> str:
 
 def _sections(comparison: Comparison) -> Iterator[tuple[str, _Columns]]:
     if changes := records(comparison.changes):
-        settings = [f"{row['setting']}: {row['base'] or '(not set)'} -> {row['new'] or '(not set)'}" for row in changes]
+        settings = map(setups.in_words, changes)
         yield "Changed", {"target": each(comparison.changes, "name", word), "setting": list(map(word, settings))}
     shown = _widest(comparison.shifts)
     titles = {"regression": "Worse", "improvement": "Better", "unclear": "Within the noise (more repeats would tell)"}

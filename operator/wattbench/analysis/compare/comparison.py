@@ -9,25 +9,13 @@ from typing import Any
 import pandas as pd
 
 from wattbench.analysis import text
-from wattbench.analysis.compare import noise, shifts
-from wattbench.analysis.derive import fidelity
+from wattbench.analysis.derive import fidelity, noise, setups, shifts
 from wattbench.analysis.derive.points import LOAD, SHAPE
 from wattbench.analysis.derive.tables import Derived
 from wattbench.analysis.frames import Row, frame, groups, records
 from wattbench.analysis.read import series
 from wattbench.api.errors import InputError
 from wattbench.verdicts import SAME_WORK
-
-_ENVIRONMENT = [
-    *("node", "cpu_model", "driver_version", "sdk_version", "firmware_version", "engine_version", "wattbench_version"),
-    "proxy",
-]
-# In the hashed configuration, these only name things or say again what a column says.
-_SAID = {
-    *("target", "generation", "fresh", "method", "deviceModels", "powerScope"),
-    *("model.source", "workload.api", "workload.lengths", "workload.pattern"),
-    *("accelerator.vendor", "variant.devices", "variant.replicas", "variant.background_cpu_load"),
-}
 
 _Loads = dict[tuple[float | None, ...], list[Row]]
 
@@ -96,17 +84,7 @@ class _Side:
         columns = ["name", *LOAD, "measurement_id", "valid", "requests_failed", *shifts.COLUMNS]
         for rows in groups(records(selection.cells, columns), ["name", *LOAD]):
             self.loads[rows[0]["name"]][tuple(rows[0][axis] for axis in LOAD)] = rows
-        hashed = series.settings(selection)
-        self.settings = {
-            name: {path: value for path, value in hashed.get(name, {}).items() if path not in _SAID}
-            | {column: target[column] for column in series.SETUP if target[column] is not None}
-            for name, target in self.targets.items()
-        }
-        for attempts in groups(records(selection.attempts, ["name", *_ENVIRONMENT]), ["name"]):
-            self.settings[attempts[0]["name"]] |= _versions(attempts)
-        on_cells = [column for column in _ENVIRONMENT if column in selection.cells]
-        for cells in groups(records(selection.cells, ["name", *on_cells]), ["name"]):
-            self.settings[cells[0]["name"]] |= _versions(cells)
+        self.settings = setups.of(selection)
         self.failures = {row["name"]: row["reason"] for row in records(results.failures)}
         builtin = [row for row in records(results.scores) if row["question_set"] == "Builtin" and row["marked"]]
         self.nonsense = {row["name"]: row["wrong_answers"] for row in builtin}
@@ -117,30 +95,15 @@ class _Side:
         return any(row["valid"] for rows in self.loads[name].values() for row in rows)
 
 
-def _versions(rows: list[Row]) -> Row:
-    found = {column: sorted({row.get(column) for row in rows} - {None}, key=str) for column in _ENVIRONMENT}
-    return {column: ", ".join(map(str, values)) for column, values in found.items() if values}
-
-
-def _shown(value: Any) -> str | None:
-    if isinstance(value, float):
-        return text.exact(value)
-    return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
 class _Pair:
     """One target in both runs."""
 
     def __init__(self, name: str, base: _Side, new: _Side) -> None:
         self._name, self._base, self._new = name, base, new
         self._loads = {load: (rows, new.loads[name].get(load, [])) for load, rows in base.loads[name].items()}
-        was, now = base.settings[name], new.settings[name]
-        both_measured = base.loads[name] and new.loads[name]  # a target that never ran has recorded only a part
-        self.changes = [
-            {"name": name, "setting": setting, "base": _shown(was.get(setting)), "new": _shown(now.get(setting))}
-            for setting in sorted(was | now if both_measured else was.keys() & now.keys())
-            if was.get(setting) != now.get(setting)
-        ]
+        both_measured = bool(base.loads[name] and new.loads[name])
+        found = setups.changes(base.settings[name], new.settings[name], both_measured=both_measured)
+        self.changes = [change | {"name": name} for change in found]
 
     def differs(self, setting: str) -> bool:
         return any(change["setting"] == setting for change in self.changes)

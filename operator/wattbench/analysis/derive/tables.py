@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import pandas as pd
 
-from wattbench.analysis.derive import breakdown, capacity, classes, fidelity, points, quality, scaling
+from wattbench.analysis.derive import breakdown, capacity, classes, fidelity, points, quality, scaling, trend
 from wattbench.analysis.read import judging, series
 from wattbench.analysis.read.tables import Table, Tables
 
@@ -31,7 +31,15 @@ class Derived(Tables):
     @cached_property
     def selection(self) -> series.Selection:
         """The stored cells, skips and attempts that the derived tables rest on."""
-        found = series.select(self.cells, self.skipped, self.attempts, every=self._all_series)
+        return self._selected(every=self._all_series)
+
+    @cached_property
+    def history(self) -> series.Selection:
+        """The same for every series, even one that has no cells."""
+        return self._selected(every=True, empty=True)
+
+    def _selected(self, **which: bool) -> series.Selection:
+        found = series.select(self.cells, self.skipped, self.attempts, **which)
         return replace(found, cells=judging.judged(self, found.cells, judging.latest_slos(found.attempts)))
 
     @_derived
@@ -75,6 +83,11 @@ class Derived(Tables):
     def scaling(self) -> pd.DataFrame:
         """Capacity against replicas, and how near to linear it is."""
         return scaling.scaling(self.selection, self.capacity)
+
+    @_derived
+    def trend(self) -> pd.DataFrame:
+        """Each target's series in time, with what changed from one to the next."""
+        return trend.trend(self.history, self.quality)
 
     @_derived
     def utilization(self) -> pd.DataFrame:

@@ -26,8 +26,10 @@ class Selection:
     attempts: pd.DataFrame
 
 
-def select(cells: pd.DataFrame, skipped: pd.DataFrame, attempts: pd.DataFrame, *, every: bool = False) -> Selection:
-    """The series that each target worked on last, or `every` series, never merged."""
+def select(
+    cells: pd.DataFrame, skipped: pd.DataFrame, attempts: pd.DataFrame, *, every: bool = False, empty: bool = False
+) -> Selection:
+    """The series that each target worked on last, or `every` one with cells, or the `empty` too; never merged."""
     # An attempt that failed before its series was known has none; it counts against the target's latest.
     events = pd.concat(
         [frame[["run", "model", "accelerator", *_KEY, "started_at"]] for frame in (cells, skipped, attempts)]
@@ -38,7 +40,7 @@ def select(cells: pd.DataFrame, skipped: pd.DataFrame, attempts: pd.DataFrame, *
     found["latest"] = ~found.duplicated(["run", "target"], keep="last")
     measured = _among(found, cells, _KEY)
     found["other_series"] = measured.groupby([found["run"], found["target"]], dropna=False).transform("sum") - measured
-    targets = found[found["latest"] | (every & measured)].drop(columns="started_at")
+    targets = found[found["latest"] | (every & measured) | empty].drop(columns="started_at")
     targets = targets.assign(name=_names(targets)).sort_values(["model", "target", "run"], kind="stable")
 
     names = targets[["name", *_KEY]]

@@ -12,7 +12,7 @@ from statistics import fmean
 import pandas as pd
 
 from wattbench.analysis import text
-from wattbench.analysis.compare import noise
+from wattbench.analysis.derive import noise
 from wattbench.analysis.derive.points import LOAD
 from wattbench.analysis.frames import Row, frame, groups
 from wattbench.results.statistics import CONFIDENCE, t_critical
