@@ -17,6 +17,7 @@ OPTIONS = {
     "kill_resume": [],
     "operator_scale": [],
     "commands": [],
+    "time_left": [],
     "analysis": [],
     "report": ["--scale", "10", "--rounds", "1"],
     "node_time": [],

@@ -10,9 +10,12 @@ Row = dict[str, Any]
 
 def records(frame: pd.DataFrame, columns: Sequence[str] | None = None) -> list[Row]:
     """Rows of plain Python values, with None for every kind of null."""
-    names = list(columns or frame.columns)
-    values = [frame[name].astype(object).where(frame[name].notna(), None).tolist() for name in names]
-    return [dict(zip(names, row, strict=True)) for row in zip(*values, strict=True)]
+    chosen = frame[list(dict.fromkeys(columns))] if columns else frame
+    if chosen.empty:
+        return []
+    values, names = chosen.to_numpy(object, copy=True), list(chosen.columns)
+    values[chosen.isna().to_numpy(bool)] = None
+    return [dict(zip(names, row, strict=True)) for row in values.tolist()]
 
 
 def groups(rows: Iterable[Row], key: Sequence[str]) -> list[list[Row]]:

@@ -82,7 +82,8 @@ def word(value: Any) -> str:
     """Text from the results, on one line and with nothing that a terminal would act on."""
     if not isinstance(value, str) or not value:
         return MISSING
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in " ".join(value.split()))
+    line = " ".join(value.split())
+    return line if line.isprintable() else "".join(each if each.isprintable() else repr(each)[1:-1] for each in line)
 
 
 def count(amount: int, noun: str) -> str:

@@ -114,12 +114,16 @@ def findings(selection: Selection) -> pd.DataFrame:
                 mixed.add(name)
                 text = f"{column} differs between cells ({', '.join(sorted(versions))}); measure anew with --fresh"
                 rows += [(name, "MixedEnvironment", not valid, text) for valid in cells["valid"][cells["name"] == name]]
-    pooled = cells[cells.duplicated(["name", *LOAD, "repeat"], keep=False)]  # one folder holds each cell once
-    rows += [(name, "Pooled", not valid, _POOLED) for name, valid in zip(pooled["name"], pooled["valid"], strict=True)]
+    rows += [(name, "Pooled", not valid, _POOLED) for name, valid in pooled(cells)[["name", "valid"]].to_numpy()]
     flagged = pd.DataFrame(rows, columns=["name", "flag", "invalid", "finding"])
     return flagged.groupby(["name", "flag"], as_index=False).agg(
         cells=("invalid", "size"), cells_invalid=("invalid", "sum"), finding=("finding", "last")
     )
+
+
+def pooled(cells: pd.DataFrame) -> pd.DataFrame:
+    """The cells that several folders each measured. One folder holds each cell once."""
+    return cells[cells.duplicated(["name", *LOAD, "repeat"], keep=False)]
 
 
 def skips(selection: Selection) -> pd.DataFrame:

@@ -35,6 +35,7 @@ def trend(history: Selection, asked: pd.DataFrame, at: Mapping[str, float] | Non
     scores = quality.scores(quality.answers(history.targets, asked))
     wrong = set(scores.loc[scores["wrong_answers"], "name"])
     reasons = {row["name"]: row["reason"] for row in records(points.failures(history))}
+    pooled = set(points.pooled(history.cells)["name"])
     rows = []
     for step in _steps(history):
         load = loads.get(step["target"], dict.fromkeys(LOAD))
@@ -46,6 +47,7 @@ def trend(history: Selection, asked: pd.DataFrame, at: Mapping[str, float] | Non
             step["cells"] and not point and "not measured at this load",
             point and not point["valid"] and "INVALID",
             step["name"] in wrong and "WrongAnswers",
+            step["name"] in pooled and "Pooled: several folders hold this series",
             step.get("note"),
         )
         if within.get("valid"):

@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from wattbench.analysis.frames import Row, groups, records
 from wattbench.verdicts import ALIKE
 
 FILES_MISSING = "FilesMissing"  # a flag that a cell gets as it is read
@@ -110,7 +111,8 @@ def _describe(
     for column, count in counts.items():
         described[column] = count.reindex(described.index, fill_value=0).astype(int)
     described["cells_planned"] = tried["cells_planned"].last()
-    histories = {str(name): history for name, history in tried}
+    told = ["name", "outcome", "started_at", "finished_at", "cells_measured", "cells_reused"]
+    histories = {rows[0]["name"]: rows for rows in groups(records(attempts, told), ["name"])}
     flags = cells.set_index("name")["flags"].explode()
     broken = set(flags.index[flags == FILES_MISSING])
     described["state"] = [
@@ -120,15 +122,17 @@ def _describe(
     return described.reset_index()
 
 
-def _state(history: pd.DataFrame | None, held: int, invalid: int, *, is_whole: bool) -> str:
+def _state(history: list[Row] | None, held: int, invalid: int, *, is_whole: bool) -> str:
     """`complete`, `failed`, or `partial`: still running, interrupted, killed, or not copied whole."""
     if history is None:
         return "partial"
-    last = history.iloc[-1]
+    last = history[-1]
     # An earlier attempt can outlast a later rival, and finish the work.
-    done = history[(history["outcome"] == "Succeeded") & ~(history["finished_at"] < last["started_at"])]
-    if done.empty:
+    succeeded = [row for row in history if row["outcome"] == "Succeeded"]
+    began = last["started_at"]
+    done = [row for row in succeeded if not (began and row["finished_at"] and row["finished_at"] < began)]
+    if not done:
         return "failed" if last["outcome"] == "Failed" else "partial"
-    if not is_whole or held < done[["cells_measured", "cells_reused"]].iloc[-1].sum():
+    if not is_whole or held < (done[-1]["cells_measured"] or 0) + (done[-1]["cells_reused"] or 0):
         return "partial"
     return "complete" if held > invalid else "failed"

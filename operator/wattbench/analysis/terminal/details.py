@@ -44,6 +44,7 @@ def at_load(results: Derived, side: pd.DataFrame, load: study.Load) -> Iterator[
 
 
 def _among(rows: pd.DataFrame, keys: pd.DataFrame) -> pd.DataFrame:
+    rows = rows[rows["name"].isin(keys["name"])]
     wanted = {tuple(key.values()) for key in records(keys)}
     return rows.loc[[tuple(row.values()) in wanted for row in records(rows, list(keys.columns))]]
 

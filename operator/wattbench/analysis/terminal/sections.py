@@ -98,13 +98,13 @@ def side_by_side_text(side: pd.DataFrame, load: study.Load, findings: pd.DataFra
         "J/item": ("joules_per_item", number),
         "errors": ("requests_failed", exact),
     }
-    doubts = findings[findings["flag"].isin(["WrongAnswers", "Diverged"])]
+    doubts = findings[findings["flag"].isin(["WrongAnswers", "Diverged"])].groupby("name")["flag"].agg(list).to_dict()
     notes = notes_of(
         side,
         f"name state {_POINT_NOTES}",
         lambda name, state, *row: [
             *_point_notes(*row),
-            *doubts.loc[doubts["name"] == name, "flag"],
+            *doubts.get(name, ()),
             state != "complete" and state,
         ],
     )

@@ -1,11 +1,13 @@
 """The summary as text. It ends with the comparison and what undermines it, which is what stays on a terminal."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 
 from wattbench.analysis import text
 from wattbench.analysis.derive import points, study
 from wattbench.analysis.derive.tables import Derived
+from wattbench.analysis.frames import groups, records
 from wattbench.analysis.terminal import details, encoders, sections
 from wattbench.analysis.text import Part, count, word
 
@@ -48,14 +50,17 @@ def render(
 def _unchecked(results: Derived) -> Iterator[str]:
     """One sentence for all the targets that lack the same checks. It is no finding against them."""
     names: dict[str, list[str]] = {}
-    for name, cells in results.selection.cells.groupby("name"):
-        lacking = cells.loc[cells["valid"], "unchecked"].explode().dropna().value_counts().sort_index()
+    cells = results.selection.cells
+    for rows in groups(
+        records(cells.loc[cells["valid"].eq(True), ["name", "unchecked"]].sort_values("name")), ["name"]
+    ):
+        lacking = Counter(flag for row in rows if row["unchecked"] is not None for flag in row["unchecked"])
         parts = [
-            word(flag) + ("" if times == cells["valid"].sum() else f" in {count(times, 'cell')}")
-            for flag, times in lacking.items()
+            word(flag) + ("" if times == len(rows) else f" in {count(times, 'cell')}")
+            for flag, times in sorted(lacking.items())
         ]
         if parts:
-            names.setdefault(" and ".join(parts), []).append(word(name))
+            names.setdefault(" and ".join(parts), []).append(word(rows[0]["name"]))
     for flags, targets in names.items():
         yield f"Not checked, for want of the server's figures: {flags} ({', '.join(targets)})"
 
