@@ -21,13 +21,13 @@ def test_it_shows_the_cell_in_hand_from_the_pods_log_and_ends_with_the_run(plane
     server = {"engine": "Custom", "command": [sys.executable, str(SERVER), "--port", "{port}"]}
     command = [sys.executable, "-m", "wattbench", "watch", "test", "-n", tenant.name]
     with Kubelet(tenant, tmp_path) as kubelet:
-        workload = {"repeats": 1000, "minDurationSeconds": 1}
+        workload = {"repeats": 100, "minDurationSeconds": 1}
         tenant.apply(accelerator={"vendor": "CPU", "server": server}, workload=workload)
         runner = kubelet.start(pod := tenant.placed())
         with subprocess.Popen(command, env=os.environ | env, stdout=subprocess.PIPE, text=True) as watch:
             try:
                 line = next(line for line in watch.stdout if "now 2 at once, 8 tokens out" in line)
-                assert "a.gpu: Measuring" in line and "/1000 cells, about 0:" in line
+                assert "a.gpu: Measuring" in line and "/100 cells, about 0:" in line
                 runner.terminate()
                 runner.wait()
                 tenant.set_status(pod, "Succeeded", {"running": None, "terminated": {"exitCode": 0}})
