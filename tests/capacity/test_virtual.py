@@ -136,8 +136,7 @@ def test_conversations_have_the_long_runs_throughput_and_hits_on_a_cache_that_is
     target, truth = virtual.planned(traffic, **load, minRequests=800), mixes.long_run(traffic, users=users, rate=rate)
     row = virtual.measure(traffic, target, target.points()[0])
     assert row["output_tokens_per_s"] == pytest.approx(truth.tokens_per_s, rel=0.03)
-    # At a set rate, a later turn also waits for its arrival, by when a small cache has forgotten a little more.
-    assert -(0.07 if rate else 0.04) < row["hit_rate"] - truth.hit_rate < 0.04
+    assert row["hit_rate"] == pytest.approx(truth.hit_rate, abs=0.04)
 
 
 def test_classes_with_unlike_pauses_have_their_shares_in_a_short_cell():

@@ -9,7 +9,7 @@ import math
 import random
 from bisect import bisect
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, count
 from operator import add
 
@@ -79,38 +79,59 @@ class Dealer:
         return turn
 
 
+@dataclass
+class _Line:
+    """The conversations of one class that have a turn to come."""
+
+    made_up: list[Conversation]  # they stand in until the load has enough of its own
+    slack_s: float  # by how much a pause may end early or late
+    pausing: list[tuple[float, int, Conversation]] = field(default_factory=list)
+
+    def take(self, due: float, *, wanted: bool, is_filling: bool) -> Conversation | None:
+        """Whose turn it is, if a later turn is wanted or one cannot wait."""
+        if self.pausing and self.pausing[0][0] <= due + (self.slack_s if wanted else -self.slack_s):
+            return heapq.heappop(self.pausing)[2]
+        return self.made_up.pop() if wanted and is_filling and self.made_up else None
+
+
 class SharesDealer(Dealer):
-    """Each request is of a class, and a first or a later turn, in the long run's shares, whatever the server does.
+    """Each request is of a class in the long run's shares, whatever the server does.
 
     It is for arrivals at a set rate, and for users among several classes of conversation: left to their own, those
-    would take many conversations to spread over the classes. A later turn goes to the conversation that was ready
-    last, so that spare ones do not lengthen the pauses.
+    would take many conversations to spread over the classes. First and later turns keep their shares too, as far as
+    that moves the end of a pause only a little.
     """
 
     def __init__(self, deck: Deck, users: int, rate: float | None, seed: int) -> None:
         super().__init__(deck, users, seed)
-        self._starts_s, self._opening = [wait_s for wait_s, _ in self._opening], []
-        self._ready: list[list[Conversation]] = [[] for _ in deck.names]
+        self._lines: list[_Line] = []
         turns_s = self._turns_s
         rate = rate or _SPARE * users * len(turns_s) / sum(turns_s)
         for kind in range(len(deck.names)):
             later = [(m, s) for m, s in zip(deck.moments, turns_s, strict=True) if m.turn and m.kind == kind]
             busy = min(_MOST_ONGOING, rate * sum(seconds for _, seconds in later) / len(turns_s))
             needed = math.ceil(busy + 3 * math.sqrt(busy))
-            for place in range(needed):
-                moment = later[int((place + 0.5) * len(later) / needed)][0]
-                self._opening.append((self._random.random() * deck.think_s(kind), replace(moment)))
+            made_up = [replace(later[int((place + 0.5) * len(later) / needed)][0]) for place in range(needed)]
+            self._random.shuffle(made_up)
+            # Chance alone moves the number of busy conversations by its square root.
+            self._lines.append(_Line(made_up, math.sqrt(busy) * len(turns_s) / (rate * len(later) or 1)))
+        self._fills_until = max(turns_s)
+
+    @property
+    def ongoing(self) -> list[Conversation]:
+        return [conversation for line in self._lines for conversation in line.made_up]
 
     def open(self, now: float) -> list[float]:
-        super().open(now)
-        return [now + wait_s for wait_s in self._starts_s]
+        self._fills_until += now
+        return [now + wait_s for wait_s, _ in self._opening]
+
+    def _keep(self, conversation: Conversation, ready: float) -> None:
+        heapq.heappush(self._lines[conversation.kind].pausing, (ready, next(self._order), conversation))
 
     def _next(self, due: float) -> Turn:
-        while self._waiting and self._waiting[0][0] <= due:
-            conversation = heapq.heappop(self._waiting)[2]
-            self._ready[conversation.kind].append(conversation)
         wanted = self.deck.typical()
-        while wanted.turn and self._ready[wanted.kind]:
-            if turn := self.deck.turn(self._ready[wanted.kind].pop()):
+        line = self._lines[wanted.kind]
+        while conversation := line.take(due, wanted=wanted.turn > 0, is_filling=due < self._fills_until):
+            if turn := self.deck.turn(conversation):
                 return turn
         return (not wanted.turn and self.deck.turn(wanted)) or self._first_turn(wanted.kind)
