@@ -1,7 +1,14 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 import wattbench as library
 from tests.analysis.nights import nights
+from tests.runner.runs import endpoint
 from tests.synthetic import Series
 from wattbench.analysis import tracking
 
@@ -61,3 +68,13 @@ def test_the_command_prints_a_row_for_each_night_at_the_load_asked_for(wattbench
 def test_export_needs_one_destination_that_can_work(wattbench, folders, options):
     done = wattbench("export", folders[0], *options)
     assert (done.returncode, "--mlflow" in done.stderr) == (2, True)
+
+
+def test_the_nightly_example_takes_a_base_and_then_fails_on_a_slower_server(serve, tmp_path):
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    nightly = [Path(__file__).parents[2] / "scripts/nightly", "run.yaml", "all nights"]
+    for itl, code, words in [(0.01, 0, "is the base"), (0.04, 1, "Regression in 1 target")]:
+        (tmp_path / "run.yaml").write_text(json.dumps(endpoint(serve("--itl", itl))))
+        done = subprocess.run(nightly, cwd=tmp_path, env=env, capture_output=True, text=True)
+        assert (done.returncode, words in done.stdout) == (code, True), done.stdout + done.stderr
+    assert "worse: throughput" in done.stdout

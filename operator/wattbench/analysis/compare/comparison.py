@@ -1,10 +1,8 @@
 """Sets a new run against a base: what was changed, what broke, what moved, and what could not be compared."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 
@@ -13,7 +11,6 @@ from wattbench.analysis.derive import fidelity, noise, setups, shifts
 from wattbench.analysis.derive.points import LOAD, SHAPE
 from wattbench.analysis.derive.tables import Derived
 from wattbench.analysis.frames import Row, frame, groups, records
-from wattbench.analysis.read import series
 from wattbench.api.errors import InputError
 from wattbench.verdicts import SAME_WORK
 

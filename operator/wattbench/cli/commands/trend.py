@@ -1,7 +1,5 @@
 from typing import Annotated
 
-import typer
-
 from wattbench.cli import settings
 
 _AT = settings.at("The load to show, such as concurrency=4. Default: the one that most of a target's series measured.")
