@@ -9,7 +9,7 @@ import pandas as pd
 
 from wattbench.analysis.derive.fidelity import DIVERGED
 from wattbench.analysis.derive.study import SHARED_METER
-from wattbench.analysis.report.views import Row, View, place, size
+from wattbench.analysis.report.views import Row, View, on_cpu, place, size
 from wattbench.analysis.text import exact, number, word
 
 
@@ -88,7 +88,7 @@ def _best(view: View, metric: str, unit: str) -> Pick:
     name, doubts = first["name"], _doubts(view, first)
     detail = [size(view.targets[name]), place({view.axis: first[view.axis]}) if view.axis else ""]
     if others:
-        detail.append(f"{number(first[metric] / others[0][metric])}x that of {view.label(others[0]['name'])}")
+        detail.append(_lead(view, first, others[0], metric))
     if close := [row for row in others if first[metric] - row[metric] <= _reach(first, metric) + _reach(row, metric)]:
         doubts.insert(0, f"too close to call with {_some(view, [row['name'] for row in close])}")
     if view.axis and (short := [row["name"] for row in others if _stopped_short(view, row["name"], first)]):
@@ -101,6 +101,19 @@ def _best(view: View, metric: str, unit: str) -> Pick:
             doubts.append(f"the meter of {_some(view, shared)} covers more than its own devices")
     figure = f"{interval(first, metric)} {unit}"
     return Pick(name, view.label(name), figure, " · ".join(filter(None, detail)), doubts, _feel(first))
+
+
+def _lead(view: View, first: Row, second: Row, metric: str) -> str:
+    """Four devices may well beat one, so unequal sizes are said."""
+    ours, theirs = view.targets[first["name"]], view.targets[second["name"]]
+    ratio = first[metric] / second[metric]
+    lead = f"{number(ratio)}x that of {view.label(second['name'])}"
+    if size(ours) == size(theirs):
+        return lead
+    lead += f" ({size(theirs) or 'size unknown'})"
+    if metric == view.work.rate and ours["devices"] > 0 and theirs["devices"] > 0:
+        lead += f", {number(ratio * theirs['devices'] / ours['devices'])}x per device"
+    return lead
 
 
 def _reach(row: Row, metric: str) -> float:
@@ -121,16 +134,11 @@ def _feel(point: Row) -> str:
     return " · ".join(text.replace(" ", "\N{NO-BREAK SPACE}") for text in known)
 
 
-def diverged(view: View) -> set[str]:
-    """The encoders whose vectors or order are not those of their model's most precise target."""
-    return set(view.rows(view.results.fidelity.query("diverged")))
-
-
 def _doubts(view: View, point: Row) -> list[str]:
     state = view.targets[point["name"]]["state"]
     return [
         *(["wrong answers"] if point["name"] in view.wrong else []),
-        *([DIVERGED] if point["name"] in diverged(view) else []),
+        *([DIVERGED] if point["name"] in view.diverged else []),
         *({"partial": ["unfinished"], "failed": ["failed later"]}.get(state, [])),
         *(["one repeat"] if point["repeats"] == 1 else []),
         *map(word, point["flags"]),
@@ -141,15 +149,16 @@ def _smallest(view: View) -> Pick:
     if not any(pd.notna(row["slo_met"]) for rows in view.curves.values() for row in rows):
         return Pick(None, detail="No SLO was set") if view.curves else _nobody(view)
     met = {name: point for name in _entrants(view) if (point := _highest_met(view, name))}
-    sized = [name for name in met if view.targets[name]["devices"] > 0]
+    devices = {name: 0 if on_cpu(target) else target["devices"] for name, target in view.targets.items()}
+    sized = [name for name in met if size(view.targets[name])]
     unsized = _some(view, [name for name in met if name not in sized])
     if not sized:
         return Pick(None, detail=f"Met by {unsized}, of unknown size") if met else _nobody(view)
-    name = min(sized, key=lambda name: (view.targets[name]["devices"], -met[name]["requests_per_s"], name))
+    name = min(sized, key=lambda name: (devices[name], -met[name]["requests_per_s"], name))
     doubts = _doubts(view, met[name]) + ([f"size unknown for {unsized}"] if unsized else [])
     if not view.capacity.get(name, {}).get("confirmed", True) and "one repeat" not in doubts:
         doubts.append("unconfirmed")
-    equals = [each for each in sized if each != name and view.targets[each]["devices"] == view.targets[name]["devices"]]
+    equals = [each for each in sized if each != name and devices[each] == devices[name]]
     detail = [(held := holds(view, name)) and f"holds {held}", f"as small: {_some(view, equals)}" if equals else ""]
     figure = size(view.targets[name])
     return Pick(name, view.label(name), figure, " · ".join(filter(None, detail)), doubts, _feel(met[name]))

@@ -1,23 +1,23 @@
-"""Figures with a line for each target: against load, speed against energy, and against replicas."""
+"""Charts with a line for each target: against load, speed against energy, and against replicas."""
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from dataclasses import replace
 
-import numpy as np
-from matplotlib.axes import Axes
-
-from wattbench.analysis.report import canvas
-from wattbench.analysis.report.canvas import Chart, key
+from wattbench.analysis.report import tips
+from wattbench.analysis.report.chart import GREY, HALF, LIMIT, PALE, THIRD, WHOLE, Axis, Chart, Line, Look, Plot, parts
 from wattbench.analysis.report.views import AXES, Row, View, place
-from wattbench.analysis.text import exact
+from wattbench.analysis.text import exact, remarks
 
 _TIMES = {"ttft": "Time to first token", "tpot": "Time per token", "latency": "Latency"}
 _MOST_LINES = 6
-_HOLLOW: dict[str, Any] = {"linestyle": "none", "markerfacecolor": "white"}
-_KNEE: dict[str, Any] = {"marker": "o", "markersize": 13, "markerfacecolor": "none", "linestyle": "none"}
-_CAPACITY: dict[str, Any] = {"marker": "*", "markersize": 11, "markeredgecolor": canvas.INK, "linestyle": "none"}
-_LIMIT: dict[str, Any] = {"color": canvas.INK, "linestyle": (0, (4, 3)), "linewidth": 1}
+_MARKS = {
+    "knee": ("knee", Look(GREY, "o", hollow=True, size=13)),
+    "capacity": ("most within SLO", Look(GREY, "*", size=11)),
+}
+_INVALID = Look(GREY, "o", hollow=True)
+_FRONTIER, _MISS, _OTHER = Look(PALE, "o", "steps", size=13), Look(marker="x", size=7), Look(GREY, "o", size=3)
+_NEAR = 0.15  # of a point's values; a cross that is nearer may seem to be drawn on it
 
 
 def load(view: View) -> Iterator[Chart]:
@@ -26,46 +26,41 @@ def load(view: View) -> Iterator[Chart]:
     rows = [row for curve in view.curves.values() for row in curve]
     noun, rate, _ = view.work
     percentile = next((row["slo_percentile"] for row in rows if row["slo_percentile"] in (50, 99)), 95)
-    panels = {rate: (f"Throughput, {noun}/s", None)} | {
-        f"{time}_p{percentile:.0f}_s": (f"{title}, p{percentile:.0f}, s", f"slo_{time}_s")
+    panels = {rate: (f"Throughput, {noun}/s", f"{noun}/s", "")} | {
+        f"{time}_p{percentile:.0f}_s": (f"{title}, p{percentile:.0f}, s", "s", f"slo_{time}_s")
         for time, title in _TIMES.items()
     }
     panels = {metric: panel for metric, panel in panels.items() if any(row[metric] > 0 for row in rows)}
     slos = [f"SLO: {slo}" for slo in view.slos if slo != "none"]
-    groups = canvas.parts(list(view.curves), _MOST_LINES) if panels else []
+    across = Axis(AXES[view.axis][0], view.title, levels=True)
+    groups = parts(list(view.curves), _MOST_LINES) if panels else []
     for index, names in enumerate(groups, 1):
-        chart, axes = canvas.canvas(
-            view,
+        plots = []
+        for metric, (title, unit, limit) in panels.items():
+            lines = [line for name in names for line in _curve(view, name, view.axis, metric, {metric: unit})]
+            lines += [line for name in names for line in _marks(view, name, metric)]
+            limits = sorted({row[limit] for row in rows if limit and row[limit] > 0})
+            plots.append(Plot(title, across, Axis(title, view.title, log=bool(limit)), lines, limits))
+        marks = [key for column, key in _MARKS.items() if any(_marked(view, name, column) for name in names)]
+        yield Chart(
+            view.model,
             view.title + (f", {index} of {len(groups)}" if len(groups) > 1 else ""),
             " · ".join(filter(None, ["Against load", place(view.shape), *slos])),
-            width=canvas.WHOLE,
-            columns=len(panels),
-            legend=[*canvas.keys(view, names), *([key("SLO limit", **_LIMIT)] if slos else []), *_marks(view, names)],
-            note=canvas.unlike(view),
+            plots,
+            [*view.keys(names), *([("SLO limit", LIMIT)] if slos else []), *marks, *_invalid(view, names)],
+            view.warning,
+            WHOLE,
         )
-        for panel, (metric, (title, limit)) in zip(axes, panels.items(), strict=True):
-            for name in names:
-                _curve(panel, view, name, view.axis, metric)
-                _mark(panel, view, name, metric)
-            limits = {row[limit] for row in rows if limit and row[limit] > 0}
-            for seconds in limits:
-                panel.axhline(seconds, **_LIMIT)
-            _heights(panel, rows, metric, list(limits), log=limit is not None)
-            canvas.doubling(panel, [row[view.axis] for row in rows])
-            panel.set(title=title, xlabel=AXES[view.axis][0])
-        yield chart
 
 
-def _curve(axes: Axes, view: View, name: str, across: str, up: str) -> None:
+def _curve(view: View, name: str, across: str, up: str, units: dict[str, str]) -> Iterator[Line]:
     """Solid between valid points, and dotted to the others."""
-    rows, look = view.curves[name], canvas.look(view.targets[name]["style"])
-    x, y, half = (np.array([row[column] for row in rows], float) for column in (across, up, f"{up}_ci"))
-    valid = np.array([row["valid"] for row in rows], bool)
-    if not valid.all():
-        axes.plot(x, y, linestyle=":", linewidth=1, markerfacecolor="white", **look)
-    axes.plot(x, np.where(valid, y, np.nan), **look)
-    gaps = np.full(len(x), np.nan)  # one broken line draws much faster than matplotlib's error bars
-    axes.plot(np.c_[x, x, gaps].ravel(), np.c_[y - half, y + half, gaps].ravel(), color=look["color"], linewidth=1)
+    rows, look = view.curves[name], view.look(name)
+    x, y, half = ([row[column] for row in rows] for column in (across, up, f"{up}_ci"))
+    about = [tips.point(view, row, units) for row in rows]
+    if not all(row["valid"] for row in rows):
+        yield Line(x, y, replace(look, line="dotted", hollow=True), about)
+    yield Line(x, [row[up] if row["valid"] else math.nan for row in rows], look, about, half)
 
 
 def _marked(view: View, name: str, column: str) -> list[Row]:
@@ -73,38 +68,14 @@ def _marked(view: View, name: str, column: str) -> list[Row]:
     return [row for row in view.curves[name] if row["valid"] and row[view.axis] == level]
 
 
-def _mark(axes: Axes, view: View, name: str, metric: str) -> None:
-    colour = canvas.look(view.targets[name]["style"])["color"]
-    for column, style in {"knee": _KNEE, "capacity": _CAPACITY}.items():
+def _marks(view: View, name: str, metric: str) -> Iterator[Line]:
+    for column, (_, look) in _MARKS.items():
         for row in _marked(view, name, column):
-            axes.plot(row[view.axis], row[metric], color=colour, markeredgewidth=0.9, **style)
+            yield Line([row[view.axis]], [row[metric]], replace(look, colour=view.look(name).colour))
 
 
-def _marks(view: View, names: Sequence[str]) -> list[Any]:
-    marks = {"knee": ("knee", _KNEE), "capacity": ("most within SLO", _CAPACITY)}
-    found = [
-        key(label, color=canvas.GREY, **style | {"markersize": 10})
-        for column, (label, style) in marks.items()
-        if any(_marked(view, name, column) for name in names)
-    ]
-    return found + _invalid(view, names)
-
-
-def _invalid(view: View, names: Sequence[str]) -> list[Any]:
-    valid = all(row["valid"] for name in names for row in view.curves[name])
-    return [] if valid else [key("invalid", color=canvas.GREY, marker="o", **_HOLLOW)]
-
-
-def _heights(axes: Axes, rows: Sequence[Row], metric: str, also: Sequence[float] = (), *, log: bool = False) -> None:
-    """From all of a view's points, so that its figures share their scales. Wide intervals may run off the top."""
-    values = [*(row[metric] for row in rows if row[metric] > 0), *also]
-    if log and max(values) > 30 * min(values):
-        axes.set_yscale("log")
-        axes.set_ylim(min(values) / 2, max(values) * 3)
-    else:
-        axes.set_ylim(0, max(values) * 1.18)
-    canvas.plain(axes.yaxis)
-    axes.grid(axis="y")
+def _invalid(view: View, names: Sequence[str]) -> list[tuple[str, Look]]:
+    return [] if all(row["valid"] for name in names for row in view.curves[name]) else [("invalid", _INVALID)]
 
 
 def pareto(rows: Sequence[Row], speed: str, efficiency: str) -> list[Row]:
@@ -124,38 +95,37 @@ def frontier(view: View) -> Iterator[Chart]:
     within = [row for row in rows if row["slo_met"] is not False]
     sound = [row for row in within if row["name"] not in view.wrong] or within
     names, front = list(dict.fromkeys(row["name"] for row in rows)), pareto(sound, rate, efficiency)
-    band: dict[str, Any] = {"color": "#c4cad2", "linewidth": 1, "marker": "o", "markersize": 13, "zorder": 1}
-    cross: dict[str, Any] = {"color": canvas.INK, "marker": "x", "markersize": 7, "linestyle": "none"}
     many = len(names) > _MOST_LINES
     if many:  # so many lines cannot be told apart, so only the targets on the frontier keep theirs
         names = list(dict.fromkeys(row["name"] for row in front)) or names
     others = [row for row in within if row["name"] not in names and row["valid"]]
-    missed = [row for row in rows if row["name"] in names and row["slo_met"] is False]
-    dot: dict[str, Any] = {"color": "#8c959f", "marker": ".", "linestyle": "none"}
-    chart, (axes,) = canvas.canvas(
-        view,
+    # A saturated server does the same work at a heavier load, so its misses lie on top of its best point.
+    missed = [
+        row
+        for row in rows
+        if row["name"] in names and row["slo_met"] is False
+        if not any(all(abs(row[each] / best[each] - 1) < _NEAR for each in (rate, efficiency)) for best in front)
+    ]
+    units = {rate: f"{noun}/s", efficiency: f"{noun}/J"}
+
+    def line(chosen: Sequence[Row], look: Look) -> Line:
+        about = [tips.point(view, row, units) for row in chosen]
+        return Line([row[rate] for row in chosen], [row[efficiency] for row in chosen], look, about)
+
+    curves = [each for name in names for each in _curve(view, name, rate, efficiency, units)]
+    lines = [line(front, _FRONTIER), line(others, _OTHER), *curves, line(missed, _MISS)]
+    keys = {"frontier": (front, _FRONTIER), "other targets": (others, _OTHER), "misses SLO": (missed, _MISS)}
+    title = f"{noun.capitalize()}/J"
+    plot = Plot(title, Axis(f"Throughput, {noun}/s", log=True), Axis(title, log=True), lines, height=3.2 if many else 2)
+    yield Chart(
+        view.model,
         view.title,
         ", ".join(filter(None, ["Speed against energy", place(view.shape)])),
-        width=canvas.HALF if many else canvas.THIRD,
-        height=3.2 if many else 1.7,
-        legend=[
-            *canvas.keys(view, names),
-            *([key("frontier", **band | {"markersize": 10})] if front else []),
-            *([key("other targets", **dot)] if others else []),
-            *([key("misses SLO", **cross)] if missed else []),
-            *_invalid(view, names),
-        ],
-        note=canvas.unlike(view),
+        [plot],
+        [*view.keys(names), *((key, look) for key, (found, look) in keys.items() if found), *_invalid(view, names)],
+        view.warning,
+        HALF if many else THIRD,
     )
-    for name in names:
-        _curve(axes, view, name, rate, efficiency)
-    for chosen, style in ((front, band | {"drawstyle": "steps-pre"}), (missed, cross), (others, dot)):
-        axes.plot([row[rate] for row in chosen], [row[efficiency] for row in chosen], **style)
-    _heights(axes, rows, efficiency)
-    canvas.plain(axes.xaxis)
-    axes.set(title=f"{noun.capitalize()}/J", xlabel=f"Throughput, {noun}/s")
-    axes.set_xlim(0, 1.08 * max(row[rate] for row in rows))
-    yield chart
 
 
 def scaling(view: View) -> Iterator[Chart]:
@@ -166,28 +136,26 @@ def scaling(view: View) -> Iterator[Chart]:
         if not any(value > 0 for value in values):
             continue
         bounded = by_slo and any(row["lower_bound"] for row in rows)
-        linear = [values[0] * count / replicas[0] for count in replicas]
-        look = canvas.look(view.targets[rows[0]["name"]]["style"])
-        chart, (axes,) = canvas.canvas(
-            view,
+        title = f"{AXES[rows[0]['axis']][0]} within the SLO" if by_slo else "Peak requests/s"
+        words = [
+            remarks(
+                "≥ " * (by_slo and row["lower_bound"]) + exact(float(f"{value:.4g}")),
+                not row["valid"] and "invalid",
+                row["name"] in view.wrong and "wrong answers",
+            )
+            for row, value in zip(rows, values, strict=True)
+        ]
+        about = [f"{view.label(row['name'])}\n{title}: {text}" for row, text in zip(rows, words, strict=True)]
+        look = view.look(rows[0]["name"])
+        linear = Line(replicas, [values[0] * count / replicas[0] for count in replicas], LIMIT)
+        measured = Line(replicas, values, replace(look, line="") if bounded else look, about, words=words)
+        across = Axis("Replicas", span=(0, 1.2 * replicas[-1]), ticks=tuple((each, exact(each)) for each in replicas))
+        yield Chart(
+            view.model,
             f"{view.title}, from {view.label(baseline) if baseline in view.targets else baseline}",
             ", ".join(filter(None, ["Replica scaling", place(view.shape)])),
-            width=canvas.HALF,
-            legend=[key("measured", **look), key("linear", **_LIMIT)],
-            note="≥ is a lower bound, and says nothing sure of scaling; a search finds the capacity" if bounded else "",
+            [Plot(title, across, Axis(title), [linear, measured])],
+            [("measured", look), ("linear", LIMIT)],
+            "≥ is a lower bound, and says nothing sure of scaling; a search finds the capacity" if bounded else "",
+            HALF,
         )
-        axes.plot(replicas, linear, **_LIMIT)
-        axes.plot(replicas, values, linestyle="none" if bounded else "-", **look)
-        for row, value in zip(rows, values, strict=True):
-            if not math.isnan(value):
-                words = ("≥ " if by_slo and row["lower_bound"] else "") + exact(float(f"{value:.4g}"))
-                words += "" if row["valid"] else ", invalid"
-                axes.annotate(words, (row["replicas"], value), (7, -9), textcoords="offset points")
-        axes.set_ylim(0, 1.2 * np.nanmax([*values, *linear]))
-        axes.set_xlim(0, 1.2 * replicas[-1])
-        axes.set_xticks(replicas)
-        canvas.plain(axes.yaxis)
-        axes.grid(axis="y")
-        title = f"{AXES[rows[0]['axis']][0]} within the SLO" if by_slo else "Peak requests/s"
-        axes.set(title=title, xlabel="Replicas")
-        yield chart

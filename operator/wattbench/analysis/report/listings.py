@@ -10,7 +10,8 @@ import pandas as pd
 
 from wattbench.analysis.derive import breakdown
 from wattbench.analysis.report import answer
-from wattbench.analysis.report.views import AXES, Row, View, size
+from wattbench.analysis.report.section import Table, table
+from wattbench.analysis.report.views import AXES, Row, View, by_name, on_cpu, size
 from wattbench.analysis.text import MISSING, between, exact, number, percent, remarks, word
 
 _MOST_WRONG, _LONGEST_ANSWER = 10, 300
@@ -33,30 +34,6 @@ _FACTS = {
     "cpu_model": "CPU",
     "wattbench_version": "wattbench",
 }
-
-
-@dataclass(frozen=True)
-class Table:
-    """Each row is its model, its cells and a note. Columns in `words` are text, and the others figures."""
-
-    caption: str
-    headings: list[str]
-    rows: list[tuple[str, list[str], str]]
-    words: set[str]
-    folded: bool
-
-
-def _table(
-    caption: str, shown: Sequence[View], rows: Callable[[View], Iterable[Row]], words: str, *, folded: bool = False
-) -> Iterator[Table]:
-    found = [(view.model, row) for view in shown for row in rows(view)]
-    filled = {key for _, row in found for key, text in row.items() if text not in ("", MISSING)} - {"Notes"}
-    headings = [key for key in dict.fromkeys(key for _, row in found for key in row) if key in filled]
-    if found:
-        cells = [
-            (model, [row.get(heading, MISSING) for heading in headings], row.get("Notes", "")) for model, row in found
-        ]
-        yield Table(caption, headings, cells, {"Target", *words.split(",")}, folded)
 
 
 def _load(row: Mapping[str, Any]) -> Row:
@@ -84,35 +61,39 @@ def _point(view: View, row: Row) -> Row:
     }
 
 
+def _capacity(view: View, name: str) -> Row:
+    valid = [point for point in view.curves.get(name, []) if point["valid"]]
+    peak = {"Peak requests/s": number(max((point["requests_per_s"] for point in valid), default=None))}
+    if not (row := view.capacity.get(name)):
+        why = "no knee within the measured loads" if valid else "no valid cell at these lengths"
+        return {**dict.fromkeys(["SLO", "Holds", "At most", "Requests", "Knee"], ""), **peak, "Notes": why}
+    return {
+        "SLO": word(row["slo"]),
+        "Holds": answer.holds(view, name) or ("nothing" if isinstance(row["slo"], str) else ""),
+        "At most": number(row["capacity_high"]) if view.axis != "concurrency" else exact(row["capacity_high"]),
+        "Requests": exact(row["requests"]),
+        "Knee": exact(row["knee"]),
+        **peak,
+        "Notes": remarks(row["note"]),
+    }
+
+
 def load(shown: Sequence[View]) -> Iterator[Table]:
     def typical(view: View) -> Iterator[Row]:
         for name, target in view.targets.items():
             row = _point(view, point) if (point := view.typical(name)) else {"Notes": "not measured"}
-            row["Notes"] = remarks(
-                target["state"] != "complete" and target["state"], name in view.wrong and "WrongAnswers", row["Notes"]
-            )
-            row["Notes"] = remarks(name in answer.diverged(view) and "Diverged", row["Notes"])
-            setup = {"Devices": exact(target["devices"]), "Precision": word(target["precision"])}
-            yield {"Target": word(name), **setup, **row}
+            devices = "CPU" if on_cpu(target) else exact(target["devices"] or None)
+            yield {"Target": name, "Devices": devices, "Precision": word(target["precision"]), **row}
 
     def capacity(view: View) -> Iterator[Row]:
-        for name, row in view.capacity.items():
-            yield {
-                "Target": word(name),
-                **_load(view.shape),
-                "SLO": word(row["slo"]),
-                "Holds": answer.holds(view, name) or ("nothing" if isinstance(row["slo"], str) else ""),
-                "At most": number(row["capacity_high"]) if view.axis != "concurrency" else exact(row["capacity_high"]),
-                "Requests": exact(row["requests"]),
-                "Knee": exact(row["knee"]),
-                "Notes": remarks(row["note"]),
-            }
+        for name in view.targets if any(len(curve) > 1 for curve in view.curves.values()) else view.capacity:
+            yield {"Target": name, **_load(view.shape), **_capacity(view, name)}
 
     def classes(view: View) -> Iterator[Row]:
-        for name, rows in view.at_typical(view.results.classes).items():
+        for name, rows in view.at_typical(view.of("classes")).items():
             for row in rows:
                 yield {
-                    "Target": word(name),
+                    "Target": name,
                     **_load(row),
                     "Class": word(row["request_class"]),
                     "Requests": exact(row["requests"]),
@@ -125,13 +106,13 @@ def load(shown: Sequence[View]) -> Iterator[Table]:
                 }
 
     def every(view: View) -> Iterator[Row]:
-        for name, rows in view.rows(view.points).items():
-            yield from ({"Target": word(name), **_point(view, row)} for row in rows)
+        for name, rows in view.of("points").items():
+            yield from ({"Target": name, **_point(view, row)} for row in rows)
 
-    yield from _table("Each target at its best load", shown, typical, "Precision")
-    yield from _table("Capacity", shown, capacity, "SLO,Holds")
-    yield from _table("Each class of the mix, at the target's best load", shown, classes, "Class")
-    yield from _table("Every load", shown, every, "", folded=True)
+    yield from table("Each target at its best load", shown, typical, "Precision")
+    yield from table("Capacity", shown, capacity, "SLO,Holds")
+    yield from table("Each class of the mix, at the target's best load", shown, classes, "Class")
+    yield from table("Every load", shown, every, folded=True)
 
 
 def power(shown: Sequence[View]) -> Iterator[Table]:
@@ -140,32 +121,31 @@ def power(shown: Sequence[View]) -> Iterator[Table]:
     results = shown[0].results
     chosen = [row["measurement_id"] for view in shown for rows in view.typical_cells.values() for row in rows]
     cells = results.selection.cells
-    busy = breakdown.utilization(results, cells[cells["measurement_id"].isin(chosen)])
+    busy = by_name(breakdown.utilization(results, cells[cells["measurement_id"].isin(chosen)]))
 
     def rows(view: View) -> Iterator[Row]:
-        components = view.rows(busy)
         for name, target in view.targets.items():
             if (point := view.typical(name)) and point["power_mean_w"] > 0:
                 yield {
-                    "Target": word(name),
+                    "Target": name,
                     **_load(point),
                     "Meter": word(target["power_scope"]),
                     "Watts": answer.interval(point, "power_mean_w"),
                     "Idle watts": number(target["idle_power_w"]),
                     "Utilisation": ", ".join(
-                        f"{word(row['component'])} {row['utilization']:.0%}" for row in components.get(name, ())
+                        f"{word(row['component'])} {row['utilization']:.0%}" for row in busy.get(name, ())
                     ),
                     "Notes": remarks(not point["valid"] and "INVALID"),
                 }
 
-    yield from _table("Over all of a target's devices", shown, rows, "Meter,Utilisation")
+    yield from table("Over all of a target's devices", shown, rows, "Meter,Utilisation")
 
 
 def scaling(shown: Sequence[View]) -> Iterator[Table]:
     def rows(view: View) -> Iterator[Row]:
         for row in (row for family in view.families.values() for row in family):
             yield {
-                "Target": word(row["name"]),
+                "Target": row["name"],
                 "Replicas": exact(row["replicas"]),
                 "Holds": answer.holds(view, row["name"]),
                 "Capacity, of linear": between(row["efficiency_low"], row["efficiency_high"]),
@@ -173,15 +153,15 @@ def scaling(shown: Sequence[View]) -> Iterator[Table]:
                 "Notes": remarks(row["note"]),
             }
 
-    return _table("Scaling efficiency", shown, rows, "Holds")
+    return table("Scaling efficiency", shown, rows, "Holds")
 
 
 def workflow(shown: Sequence[View]) -> Iterator[Table]:
     def rows(view: View) -> Iterator[Row]:
-        for name, steps in view.at_typical(view.results.steps).items():
+        for name, steps in view.at_typical(view.of("steps")).items():
             for row in steps:
                 yield {
-                    "Target": word(name),
+                    "Target": name,
                     **_load(row),
                     "Step": word(row["step"]),
                     "Calls": exact(row["calls_per_session"]),
@@ -192,14 +172,14 @@ def workflow(shown: Sequence[View]) -> Iterator[Table]:
                     "Notes": remarks(not row["valid"] and "INVALID"),
                 }
 
-    return _table("Means for each session", shown, rows, "Step")
+    return table("Means for each session", shown, rows, "Step")
 
 
 def quality(shown: Sequence[View]) -> Iterator[Table]:
     def agreement(view: View) -> Iterator[Row]:
-        for row in (row for rows in view.rows(view.results.agreement).values() for row in rows):
+        for row in (row for rows in view.of("agreement").values() for row in rows):
             yield {
-                "Target": word(row["name"]),
+                "Target": row["name"],
                 "Other": word(row["other"]),
                 "Questions": "yours" if row["question_set"] == "User" else "open",
                 "Identical": f"{row['identical']} of {row['compared']}",
@@ -208,16 +188,16 @@ def quality(shown: Sequence[View]) -> Iterator[Table]:
             }
 
     def wrong(view: View) -> Iterator[Row]:
-        answers = view.results.answers
-        for name, rows in view.rows(answers[answers["correct"].eq(False) | answers["error"].notna()]).items():
+        for name, answers in view.of("answers").items():
+            rows = [row for row in answers if row["correct"] is False or isinstance(row["error"], str)]
             for row in sorted(rows, key=lambda row: row["question_set"] != "User")[:_MOST_WRONG]:
                 columns = ("question", "expected", "answer", "error")
-                yield {"Target": word(name)} | {column.capitalize(): _clipped(row[column]) for column in columns}
+                yield {"Target": name} | {column.capitalize(): _clipped(row[column]) for column in columns}
 
     many = sum(len(view.targets) ** 2 for view in shown) > 24
-    yield from _table("Agreement of greedy outputs", shown, agreement, "Other,Questions", folded=many)
+    yield from table("Agreement of greedy outputs", shown, agreement, "Other,Questions", folded=many)
     caption = f"Wrong answers and failed questions, up to {_MOST_WRONG} for each target"
-    yield from _table(caption, shown, wrong, "Question,Expected,Answer,Error", folded=True)
+    yield from table(caption, shown, wrong, "Question,Expected,Answer,Error", folded=True)
 
 
 def _clipped(text: Any) -> str:
@@ -228,7 +208,7 @@ def _clipped(text: Any) -> str:
 
 def configurations(view: View) -> Iterator[Row]:
     """A fact lists every value that the target's attempts had. The command and the settings are the latest."""
-    attempts = view.rows(view.results.selection.attempts)
+    attempts = view.of("attempts")
     for name, target in view.targets.items():
         tried = attempts.get(name, [])
         facts = {
@@ -244,12 +224,3 @@ def configurations(view: View) -> Iterator[Row]:
             "command": commands[-1] if commands else "",
             "settings": json.dumps(json.loads(settings[-1]), indent=2, ensure_ascii=False) if settings else "",
         }
-
-
-SECTIONS: dict[str, Callable[[Sequence[View]], Iterator[Table]]] = {
-    "load": load,
-    "power": power,
-    "scaling": scaling,
-    "workflow": workflow,
-    "quality": quality,
-}
