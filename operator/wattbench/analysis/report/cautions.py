@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from wattbench.analysis.derive.tables import Derived
 from wattbench.analysis.read.series import with_hidden_series
@@ -10,14 +11,32 @@ from wattbench.analysis.report.views import View
 from wattbench.analysis.text import count, word
 
 
+class Entry(NamedTuple):
+    model: str
+    name: str
+    text: str  # what happened to it
+
+
 @dataclass(frozen=True)
 class Caution:
-    """A grave one took a target or some cells out of the answer. Each entry is a name and what happened to it."""
+    """A grave one took a target or some cells out of the answer."""
 
     title: str
-    extent: str
     grave: bool
-    entries: list[tuple[str, str]]
+    entries: list[Entry]
+    noun: str = "target"
+    number: int = 0  # in the list for all models
+
+    @property
+    def extent(self) -> str:
+        return count(len({entry.name for entry in self.entries}), self.noun)
+
+    @property
+    def models(self) -> list[str]:
+        return [entry.model for entry in self.entries]
+
+    def of(self, model: str) -> "Caution":
+        return replace(self, entries=[entry for entry in self.entries if entry.model == model])
 
 
 def cautions(results: Derived, shown: Sequence[View]) -> list[Caution]:
@@ -46,10 +65,11 @@ def cautions(results: Derived, shown: Sequence[View]) -> list[Caution]:
         for name in with_hidden_series(results.targets)
     ]
     listed = [
-        Caution(title, count(len(dict(entries)), "target"), title in grave, entries)
+        Caution(title, title in grave, [Entry(targets[name]["model"], name, text) for name, text in entries])
         for title, entries in found.items()
         if entries
     ]
-    if unlike := [(view.title, f"its targets differ in {', '.join(view.unlike)}") for view in shown if view.unlike]:
-        listed.append(Caution("Not like for like", count(len(unlike), "model"), False, unlike))
-    return sorted(listed, key=lambda caution: not caution.grave)
+    unlike = [Entry(v.model, v.title, f"its targets differ in {', '.join(v.unlike)}") for v in shown if v.unlike]
+    listed += [Caution("Not like for like", False, unlike, "model")] if unlike else []
+    listed.sort(key=lambda caution: not caution.grave)
+    return [replace(caution, number=number) for number, caution in enumerate(listed, 1)]

@@ -1,10 +1,14 @@
-"""The templates. Every value is escaped, but for the SVG that matplotlib has escaped itself."""
+"""The templates. Every value is escaped, but for the page's own script and the SVG that matplotlib has escaped."""
 
+import base64
+import hashlib
+import math
 from functools import cache
 
 import jinja2
 
 from wattbench.analysis import text
+from wattbench.analysis.report import strokes
 
 
 @cache
@@ -16,8 +20,15 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"word": text.word, "count": text.count}
+    environment.filters |= {"word": text.word, "count": text.count, "sha256": _sha256, **strokes.FILTERS}
+    environment.tests["finite"] = math.isfinite
+    environment.globals |= {"zip": zip, "SHAPES": strokes.SHAPES}
     return environment
+
+
+def _sha256(script: str) -> str:
+    """By this the page's policy knows the one script that may run."""
+    return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
 
 
 def render(template: str, **values: object) -> str:

@@ -11,7 +11,7 @@ import pandas as pd
 from wattbench.analysis.derive import breakdown
 from wattbench.analysis.report import answer
 from wattbench.analysis.report.section import Table, table
-from wattbench.analysis.report.views import AXES, Row, View, by_name, on_cpu, size
+from wattbench.analysis.report.views import AXES, Row, View, by_name, hardware, on_cpu, size
 from wattbench.analysis.text import MISSING, between, exact, number, percent, remarks, word
 
 _MOST_WRONG, _LONGEST_ANSWER = 10, 300
@@ -219,7 +219,7 @@ def configurations(view: View) -> Iterator[Row]:
         settings = [row["configuration"] for row in tried if isinstance(row["configuration"], str)]
         yield {
             "name": name,
-            "hardware": remarks(size(target), target["device_model"], target["precision"], target["engine"]),
+            "hardware": remarks(size(target), hardware(view, name), target["precision"], target["engine"]),
             "facts": {title: text for title, text in facts.items() if text not in ("", MISSING)},
             "command": commands[-1] if commands else "",
             "settings": json.dumps(json.loads(settings[-1]), indent=2, ensure_ascii=False) if settings else "",

@@ -1,21 +1,49 @@
 """The first screen, which is also how a notebook displays the results. It needs no plotting library."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from wattbench.analysis.derive.tables import Derived
 from wattbench.analysis.report import html
 from wattbench.analysis.report.answer import answer
-from wattbench.analysis.report.cautions import cautions
-from wattbench.analysis.report.views import View, place, views
-from wattbench.analysis.text import count, word
+from wattbench.analysis.report.cautions import Caution, cautions
+from wattbench.analysis.report.views import View, hardware, is_known, place, views
+from wattbench.analysis.text import count, remarks, word
+
+
+class _Head(NamedTuple):
+    """What stands above the answer, for all models or for one."""
+
+    facts: list[str]
+    hardware: dict[str, str]  # by accelerator
+    invalid: int
+    cautions: list[Caution]
+
+
+def _head(shown: Sequence[View], found: list[Caution]) -> _Head:
+    targets = [target for view in shown for target in view.targets.values()]
+    times = [cell["started_at"] for view in shown for cells in view.of("cells").values() for cell in cells]
+    times = list(filter(is_known, times))
+    facts = [count(len({view.model for view in shown}), "model"), count(len(targets), "target")]
+    facts += [count(sum(target["cells"] for target in targets), "cell")]
+    facts += ["measured " + " to ".join(sorted({f"{min(times):%Y-%m-%d}", f"{max(times):%Y-%m-%d}"}))] if times else []
+    kinds: dict[str, list[tuple[str, str]]] = {}
+    for view in shown:
+        for name, target in view.targets.items():
+            kinds.setdefault(word(target["accelerator"]), []).append((hardware(view, name), remarks(target["engine"])))
+    named = {
+        name: " with ".join(filter(None, (remarks(*dict.fromkeys(each)) for each in zip(*pairs, strict=True))))
+        for name, pairs in kinds.items()
+    }
+    return _Head(facts, named, sum(target["cells_invalid"] for target in targets), found)
 
 
 def overview(results: Derived, shown: Sequence[View]) -> dict[str, Any]:
-    targets, days = results.targets, results.selection.cells["started_at"].dropna().dt.strftime("%Y-%m-%d")
-    facts = [count(targets["model"].nunique(), "model"), count(len(targets), "target")]
-    facts += [count(int(targets["cells"].sum()), "cell")]
-    facts += [] if days.empty else ["measured " + " to ".join(sorted({days.min(), days.max()}))]
+    found = cautions(results, shown)
+    heads = {
+        model: _head([view for view in shown if view.model == model], [c.of(model) for c in found if model in c.models])
+        for model in dict.fromkeys(view.model for view in shown)
+    }
     answers = list(map(answer, shown))
     measured = [view for view in shown if view.curves]
     # What holds for every model is said once, above the table.
@@ -24,14 +52,14 @@ def overview(results: Derived, shown: Sequence[View]) -> dict[str, Any]:
     unlike = {tuple(view.unlike) for view in measured}
     return {
         "unlike": unlike.pop() if len(unlike) == 1 and len(measured) > 1 else (),
-        "title": ", ".join(map(word, targets["run"].dropna().unique())) or "wattbench",
-        "facts": facts,
-        "invalid": int(targets["cells_invalid"].sum()),
+        "title": ", ".join(map(word, results.targets["run"].dropna().unique())) or "wattbench",
+        "head": _head(shown, found),
+        "heads": heads if len(heads) > 1 else {},
         "answers": [(each, [text for text in _conditions(each.view) if text not in common]) for each in answers],
         "common": common,
         "has_slo": any(slo != "none" for view in measured for slo in view.slos),
         "has_power": bool(results.points["power_mean_w"].notna().any()),
-        "cautions": cautions(results, shown),
+        "cautions": found,
     }
 
 

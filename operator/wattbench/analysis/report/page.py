@@ -1,35 +1,47 @@
-"""The report: one HTML file with no script and no outside resource."""
+"""The report: one HTML file that needs no outside resource, and reads whole without its script."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
+from typing import NamedTuple
 
 from wattbench.analysis.derive.tables import Derived
-from wattbench.analysis.report import figures, html, listings
-from wattbench.analysis.report.overview import overview
-from wattbench.analysis.report.views import views
+from wattbench.analysis.report import html, listings, overview, scales
+from wattbench.analysis.report.chart import Chart
+from wattbench.analysis.report.section import Section, Table
+from wattbench.analysis.report.sections import SECTIONS
+from wattbench.analysis.report.views import View, views
 from wattbench.analysis.saving import save
 from wattbench.api.errors import InputError
 
 
+class _Part(NamedTuple):
+    section: Section
+    charts: list[Chart]
+    scales: scales.Scales
+    tables: list[Table]
+    models: list[str]  # that it says something of
+
+
+def _part(section: Section, shown: Sequence[View]) -> _Part:
+    charts, tables = list(section.charts(shown)), list(section.tables(shown))
+    models = [*(chart.model for chart in charts), *(model for table in tables for model, *_ in table.rows)]
+    return _Part(section, charts, scales.fit(charts), tables, list(dict.fromkeys(models)))
+
+
 def render(results: Derived, at: Mapping[str, float]) -> str:
     shown = views(results, at)
-    sections = {}
-    for section in figures.SECTIONS:
-        charts = [
-            {"model": chart.model, "description": chart.description, "inches": chart.get_figwidth(), "svg": chart.svg()}
-            for chart in figures.draw(section, shown)
-        ]
-        tables = list(listings.SECTIONS[section](shown)) if section in listings.SECTIONS else []
-        if (charts or tables) and not results.points.empty:
-            sections[section] = {"charts": charts, "tables": tables}
+    measured = any(view.of("points") for view in shown)
+    parts = [part for section in SECTIONS.values() if measured and (part := _part(section, shown)).models]
     return html.render(
         "report.html",
-        **overview(results, shown),
-        sections=sections,
+        **overview.overview(results, shown),
+        parts=parts,
+        widths=sorted({table.pixels for part in parts for table in part.tables}),
         models={model: index for index, model in enumerate(dict.fromkeys(view.model for view in shown))},
         configurations=[(view.model, each) for view in shown for each in listings.configurations(view)],
+        script=html.render("page.js"),
         version=metadata.version("wattbench"),
     )
 

@@ -27,6 +27,13 @@ class Scale:
             return math.log(value / self.low) / math.log(self.high / self.low) if value > 0 else -1
         return (value - self.low) / (self.high - self.low)
 
+    def percent(self, value: float) -> float:
+        """How far along the axis a value lies, stopping at its ends."""
+        return round(100 * min(max(self.share(value), 0), 1), 1)
+
+    def rest(self, value: float) -> float:
+        return round(100 - self.percent(value), 1)
+
     def holds(self, value: float) -> bool:
         return math.isfinite(value) and 0 <= self.share(value) <= 1
 

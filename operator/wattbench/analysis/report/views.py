@@ -194,6 +194,13 @@ class View:
         return [(self.label(name) + " (wrong answers)" * (name in self.wrong), self.look(name)) for name in names]
 
 
+def hardware(view: View, name: str) -> str:
+    """The model of its devices, as far as it is known. Behind an endpoint, the runner's own CPU says nothing."""
+    target, attempts = view.targets[name], view.tables["attempts"].get(name, [])
+    names = [row["cpu_model" if on_cpu(target) else "device_model"] for row in reversed(attempts)]
+    return next((word(each) for each in (target["device_model"], *names, target["vendor"]) if is_known(each)), "")
+
+
 def views(results: Derived, at: Mapping[str, float]) -> list[View]:
     means = results.points
     if at and not means.empty:
