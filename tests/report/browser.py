@@ -1,4 +1,4 @@
-"""Headless Firefox with no network. For a screenshot: python -m tests.report.browser FILE.html OUT.png [HEIGHT]"""
+"""Headless Firefox with no network. For a screenshot: python -m tests.report.browser FILE.html OUT.png [WxH] [dark]"""
 
 import os
 import sys
@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from selenium import webdriver
+from selenium.webdriver.support.wait import WebDriverWait
 
 WIDTH, HEIGHT = 1280, 800
 
@@ -43,9 +44,22 @@ def resize(driver, width, height):
     driver.browsing_context.set_viewport(driver.current_window_handle, {"width": width, "height": height})
 
 
+def prefer(driver, scheme):
+    """Sets the reader's colour scheme, as the browser's own settings do."""
+    setting = "Services.prefs.setIntPref('layout.css.prefers-color-scheme.content-override', arguments[0])"
+    with driver.context(driver.CONTEXT_CHROME):
+        driver.execute_script(setting, ["dark", "light"].index(scheme))
+    is_dark = "return matchMedia('(prefers-color-scheme: dark)').matches"
+    WebDriverWait(driver, 10, 0.02).until(lambda _: driver.execute_script(is_dark) == (scheme == "dark"))
+
+
 if __name__ == "__main__":
-    page, picture, *height = sys.argv[1:]
+    page, picture, *options = sys.argv[1:]
     with firefox() as browser:
-        browser.get(Path(page).absolute().as_uri())
-        resize(browser, WIDTH, int(height[0]) if height else HEIGHT)
+        visit(browser, page)
+        for option in options:
+            if option == "dark":
+                prefer(browser, option)
+            else:
+                resize(browser, *map(int, option.split("x")))
         browser.save_screenshot(picture)

@@ -50,7 +50,7 @@ def test_the_fastest_and_the_most_efficient_are_each_at_their_own_best_load(targ
     target("small", {4: 25, 16: 100, 32: 160}, 40)
     (found,) = answers()
     assert (found.fastest.label, found.fastest.figure) == ("big", "800 ± 10 tokens/s")
-    assert found.fastest.detail == "4 devices · concurrency 16 · 5.00x that of small"
+    assert found.fastest.detail == "4 devices · concurrency 16 · 5.00x that of small (1 device), 1.25x per device"
     assert (found.efficient.label, found.efficient.figure) == ("small", "4.00 ± 0.05 tokens/J")
     assert found.fastest.doubts == found.efficient.doubts == found.left_out == []
     assert found.smallest.detail == "No SLO was set"
@@ -147,8 +147,8 @@ def test_cautions_put_what_took_figures_away_first(target, tmp_path):
         *[("PowerCap", False), ("Skipped cells", False)],
     ]
     assert found[0].entries == [
-        ("m.hot", "NoValidCells: not one cell is valid"),
-        ("m.huge", "OutOfMemory: add devices"),
+        ("m", "m.hot", "NoValidCells: not one cell is valid"),
+        ("m", "m.huge", "OutOfMemory: add devices"),
     ]
 
 

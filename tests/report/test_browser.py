@@ -11,7 +11,7 @@ from tests.devices import granite
 from tests.fakes import nvml
 from tests.report import studies
 from tests.report.browser import HEIGHT, visit
-from wattbench.analysis.report.figures import SECTIONS
+from wattbench.analysis.report.sections import SECTIONS
 
 # Labels that leave their figure, and pairs that overlap by more than their line spacing.
 COLLISIONS = """

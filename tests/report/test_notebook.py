@@ -10,7 +10,7 @@ import wattbench
 from tests.report import studies
 from tests.report.browser import visit
 from tests.synthetic import Series
-from wattbench.analysis.report.figures import SECTIONS
+from wattbench.analysis.report.sections import SECTIONS
 
 NOTEBOOK = Path(__file__).parents[2] / "notebooks/explore.ipynb"
 

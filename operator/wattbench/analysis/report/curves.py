@@ -16,7 +16,7 @@ _MARKS = {
     "capacity": ("most within SLO", Look(GREY, "*", size=11)),
 }
 _INVALID = Look(GREY, "o", hollow=True)
-_FRONTIER, _MISS, _OTHER = Look(PALE, "o", "steps", size=13), Look(marker="x", size=7), Look(GREY, "o", size=3)
+_FRONTIER, _MISS, _OTHER = Look(PALE, "o", "steps", size=13), Look(GREY, "x", size=7), Look(GREY, "o", size=3)
 _NEAR = 0.15  # of a point's values; a cross that is nearer may seem to be drawn on it
 
 
@@ -37,7 +37,9 @@ def load(view: View) -> Iterator[Chart]:
     for index, names in enumerate(groups, 1):
         plots = []
         for metric, (title, unit, limit) in panels.items():
-            lines = [line for name in names for line in _curve(view, name, view.axis, metric, {metric: unit})]
+            lines = [
+                line for name in names for line in _curve(view, view.curves[name], view.axis, metric, {metric: unit})
+            ]
             lines += [line for name in names for line in _marks(view, name, metric)]
             limits = sorted({row[limit] for row in rows if limit and row[limit] > 0})
             plots.append(Plot(title, across, Axis(title, view.title, log=bool(limit)), lines, limits))
@@ -53,9 +55,9 @@ def load(view: View) -> Iterator[Chart]:
         )
 
 
-def _curve(view: View, name: str, across: str, up: str, units: dict[str, str]) -> Iterator[Line]:
+def _curve(view: View, rows: Sequence[Row], across: str, up: str, units: dict[str, str]) -> Iterator[Line]:
     """Solid between valid points, and dotted to the others."""
-    rows, look = view.curves[name], view.look(name)
+    look = view.look(rows[0]["name"])
     x, y, half = ([row[column] for row in rows] for column in (across, up, f"{up}_ci"))
     about = [tips.point(view, row, units) for row in rows]
     if not all(row["valid"] for row in rows):
@@ -99,12 +101,15 @@ def frontier(view: View) -> Iterator[Chart]:
     if many:  # so many lines cannot be told apart, so only the targets on the frontier keep theirs
         names = list(dict.fromkeys(row["name"] for row in front)) or names
     others = [row for row in within if row["name"] not in names and row["valid"]]
-    # A saturated server does the same work at a heavier load, so its misses lie on top of its best point.
+    # A saturated server does the same work at a heavier load, so a cross would lie on top of its best point.
+    bests = [*front, *(best for name in names for each in (rate, efficiency) if (best := view.best(name, each)))]
     missed = [
         row
         for row in rows
         if row["name"] in names and row["slo_met"] is False
-        if not any(all(abs(row[each] / best[each] - 1) < _NEAR for each in (rate, efficiency)) for best in front)
+        if not any(
+            all(abs(row[each] - best[each]) < _NEAR * best[each] for each in (rate, efficiency)) for best in bests
+        )
     ]
     units = {rate: f"{noun}/s", efficiency: f"{noun}/J"}
 
@@ -112,8 +117,12 @@ def frontier(view: View) -> Iterator[Chart]:
         about = [tips.point(view, row, units) for row in chosen]
         return Line([row[rate] for row in chosen], [row[efficiency] for row in chosen], look, about)
 
-    curves = [each for name in names for each in _curve(view, name, rate, efficiency, units)]
-    lines = [line(front, _FRONTIER), line(others, _OTHER), *curves, line(missed, _MISS)]
+    lines = [line(front, _FRONTIER), line(others, _OTHER)]
+    for name in names:
+        if crosses := [row for row in missed if row["name"] == name]:
+            lines.append(line(crosses, replace(_MISS, colour=view.look(name).colour)))
+        if met := [row for row in within if row["name"] == name]:
+            lines += _curve(view, met, rate, efficiency, units)
     keys = {"frontier": (front, _FRONTIER), "other targets": (others, _OTHER), "misses SLO": (missed, _MISS)}
     title = f"{noun.capitalize()}/J"
     plot = Plot(title, Axis(f"Throughput, {noun}/s", log=True), Axis(title, log=True), lines, height=3.2 if many else 2)

@@ -22,7 +22,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters |= {"word": text.word, "count": text.count, "sha256": _sha256, **strokes.FILTERS}
     environment.tests["finite"] = math.isfinite
-    environment.globals |= {"zip": zip, "SHAPES": strokes.SHAPES}
+    environment.globals |= {"zip": zip, "SHAPES": strokes.SHAPES, "SIZES": strokes.SIZES}
     return environment
 
 

@@ -2,8 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -109,10 +108,16 @@ def load(shown: Sequence[View]) -> Iterator[Table]:
         for name, rows in view.of("points").items():
             yield from ({"Target": name, **_point(view, row)} for row in rows)
 
-    yield from table("Each target at its best load", shown, typical, "Precision")
+    works = dict.fromkeys(view.work for view in shown)
+    # Tokens and items have columns of their own, which would make one table too wide.
+    kinds = {work.noun: [view for view in shown if view.work == work] for work in works}
+    kinds = {f", in {noun}" * (len(kinds) > 1): alike for noun, alike in kinds.items()}
+    for unit, alike in kinds.items():
+        yield from table(f"Each target at its best load{unit}", alike, typical, "Precision,Cache hits")
     yield from table("Capacity", shown, capacity, "SLO,Holds")
     yield from table("Each class of the mix, at the target's best load", shown, classes, "Class")
-    yield from table("Every load", shown, every, folded=True)
+    for unit, alike in kinds.items():
+        yield from table(f"Every load{unit}", alike, every, "Cache hits", folded=True)
 
 
 def power(shown: Sequence[View]) -> Iterator[Table]:

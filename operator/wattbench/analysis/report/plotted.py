@@ -7,6 +7,7 @@ import textwrap
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Literal
 
 import matplotlib
@@ -150,7 +151,7 @@ def _area(look: Look) -> dict[str, Any]:
 
 def _key(look: Look) -> Artist:
     if look.marker or look.line:
-        return Line2D([], [], **_stroke(look) | {"markersize": min(look.size, 10)})
+        return Line2D([], [], **_stroke(replace(look, size=min(look.size, 10))))
     return Patch(**_area(look))
 
 

@@ -30,8 +30,8 @@ class Table:
             letters = max(len(cells[index]) for _, cells, _ in self.rows)
             if heading in self.words:
                 letters = min(letters, _WORD_LETTERS if index else _FIRST_LETTERS)
-            total += _LETTER_PX * max(letters, *(len(part) + 1 for part in heading.split())) + _GAP_PX
-        return 100 * int(total / 100 + 1.4)
+            total += _LETTER_PX * max(letters, *map(len, heading.split())) + _GAP_PX
+        return 100 * int(total / 100 + 1.2)
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ _SECTIONS = [
         "Frontier",
         "Speed against energy",
         "One point for each load; up and right is better. The frontier is the valid points, within any SLO, that no "
-        "other such point beats on both counts.",
+        "other such point beats on both counts. A miss that lies on a target's best point is not drawn.",
         each(curves.frontier),
     ),
     Section(

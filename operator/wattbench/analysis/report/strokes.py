@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ SHAPES = {  # by matplotlib's names, for a marker of one point. A line's own poi
     "*": "M0-.8L.19-.26L.76-.25L.3.1L.47.65L0 .32L-.47.65L-.3.1L-.76-.25L-.19-.26Z",
     "x": "M-.6-.6L.6.6M-.6.6L.6-.6",
 }
+SIZES = (3, 5, 7, 11, 13)  # each marker is drawn at the nearest of these
 _NUMBERS = {name: index for index, name in enumerate(SHAPES)}
 _TILES = {"phone": 6, "wide": 12}  # that fit across a screen
 
@@ -29,6 +31,11 @@ _TILES = {"phone": 6, "wide": 12}  # that fit across a screen
 class _Band(NamedTuple):
     screen: str
     places: list[int]
+
+
+@cache
+def _mark(name: str, size: float) -> str:
+    return f"mark-{_NUMBERS[name]}-{min(SIZES, key=lambda each: abs(each - size))}"
 
 
 def _xy(x: Scale, y: Scale, left: float, height: float) -> str:
@@ -76,7 +83,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "whiskers": _whiskers,
     "dots": _dots,
     "bands": _bands,
-    "mark": _NUMBERS.__getitem__,
+    "mark": _mark,
     "hatch": HATCHES.index,
     "colour": lambda colour: "inherit" if colour == INK else colour,  # the ink follows the scheme
     "kind": lambda panel: type(panel).__name__,
