@@ -44,6 +44,11 @@ def resize(driver, width, height):
     driver.browsing_context.set_viewport(driver.current_window_handle, {"width": width, "height": height})
 
 
+def faults(driver):
+    """The text on the page that cannot be read, with the reason."""
+    return driver.execute_script(Path(__file__).with_name("faults.js").read_text())
+
+
 def prefer(driver, scheme):
     """Sets the reader's colour scheme, as the browser's own settings do."""
     setting = "Services.prefs.setIntPref('layout.css.prefers-color-scheme.content-override', arguments[0])"

@@ -57,3 +57,23 @@ def many_models(root):
             series.cell(speed, 50 * devices**2, concurrency=users, repeat=repeat, power_scope=scope, **slo)
         series.attempt()
     return root
+
+
+def sprawling(root):
+    """Names as long as a manifest allows, with no place to break, over a matrix of 14 lengths."""
+    for variant, pace in (("w" * 30, 1), ("m" * 30, 9000)):
+        series = Series(root, f"{'granite' * 4}.{variant}", device_model="NVIDIA RTX PRO 6000 Blackwell Server Edition")
+        for users, power in itertools.product([1, 1000, 1024], range(14)):
+            series.cell(pace * users**0.5 * (power + 1), 300, concurrency=users, output_tokens=2 ** (power + 1))
+        series.attempt(startup_s=pace, download_s=90)
+    return root
+
+
+def engines(root):
+    """One model on one CPU, under three engines."""
+    for engine, slots in {"vLLM": 8, "LlamaCpp": 4, "Transformers": 1}.items():
+        columns = {"accelerator": engine.lower(), "vendor": "CPU", "devices": 0, "engine": engine}
+        series = Series(root, f"smol.{engine.lower()}", **columns)
+        series.sweep(slots, [1, 2, 4, 8, 16])
+        series.attempt(cpu_model="AMD EPYC 7763 64-Core Processor", engine_version="1.2", startup_s=2 * slots)
+    return root

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 import wattbench
 from tests.synthetic import Series
 from wattbench.analysis.read.folders import Folder
+from wattbench.analysis.report import scales
+from wattbench.analysis.report.chart import Axis, Chart, Line, Look, Plot
 from wattbench.analysis.report.curves import pareto
 from wattbench.api.errors import InputError
 
@@ -110,7 +112,10 @@ def test_no_chunk_times_are_read(showcase, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("sections", "model", "message"),
-    [(["heat"], None, "the sections are accelerators, load, "), ([], "llama", "the models are agent, encoder, mixed, rag")],
+    [
+        (["heat"], None, "the sections are accelerators, load, "),
+        ([], "llama", "the models are agent, encoder, mixed, rag"),
+    ],
 )
 def test_an_unknown_name_lists_the_choices(showcase, sections, model, message):
     with pytest.raises(InputError, match=message):
@@ -130,3 +135,43 @@ def test_no_figure_ranks_wrong_answers_or_a_shared_meter_unmarked(tmp_path):
     assert words(quality.axes[0]) == ["0 of 5, 1 failed", "5 of 5, 1 failed"]
     page = results.report(tmp_path / "report.html").read_text()
     assert "broken (wrong answers)" in page and "partial, WrongAnswers" in page
+
+
+def test_no_cross_is_drawn_on_a_targets_best_point(tmp_path):
+    Series(tmp_path, "m.flat").sweep(4, [1, 4, 8], watts=100)  # at 8 it does the work of 4, too slowly
+    rising = Series(tmp_path, "m.rising")
+    for users in (1, 8):
+        rising.cell(100 * users, 100, concurrency=users, slo_latency_s=9, slo_met=users == 1)
+    (chart,) = wattbench.load(tmp_path).figures("frontier")
+    assert lines(chart.axes[0], "x") == [[[800, 8]]]
+
+
+def test_accelerators_are_compared_over_all_models_whole_and_for_each_device(tmp_path):
+    for model, scale in {"large": 1, "small": 100}.items():
+        Series(tmp_path, f"{model}.a100", devices=4).cell(800 * scale, 1000)
+        Series(tmp_path, f"{model}.slower", accelerator="a100", devices=1).cell(300 * scale, 1000)
+        Series(tmp_path, f"{model}.qaic").cell(100 * scale, 50, valid=model == "large")
+    (chart,) = wattbench.load(tmp_path).figures("accelerators")
+    whole, each, energy = chart.axes
+    assert [label.get_text() for label in whole.get_yticklabels()] == ["large", "small"]
+    assert (lines(whole, "o"), lines(whole, "s")) == ([[[800, 0]], [[80_000, 1]]], [[[100, 0]]])
+    assert (lines(each, "o")[0], lines(energy, "s")) == ([[300, 0]], [[[2, 0]]])
+    assert (whole.get_xscale(), whole.get_xlabel()) == ("log", "Tokens/s (log scale)")
+
+
+def test_charts_side_by_side_share_their_scales(tmp_path):
+    for model, service_s in {"a": 1, "b": 3}.items():
+        Series(tmp_path, f"{model}.gpu").sweep(2, [1, 2], service_s=service_s, slo_s=None, watts=100 * service_s)
+    for section in ("efficiency", "frontier"):
+        first, second = (chart.axes[0] for chart in wattbench.load(tmp_path).figures(section))
+        assert list(first.get_xticks()) == list(second.get_xticks())
+        assert (first.get_xlim(), first.get_ylim()) == (second.get_xlim(), second.get_ylim())
+
+
+@given(st.lists(st.floats(1e-6, 1e9), min_size=1), st.booleans(), st.booleans())
+def test_a_scale_holds_its_values_and_has_ticks(values, log, levels):
+    axis = Axis("", log=log, levels=levels)
+    scale = scales.fit([Chart("", "", "", [Plot("", axis, axis, [Line(values, values, Look())])])])[axis]
+    assert all(map(scale.holds, values))
+    assert 1 <= len(scale.ticks) <= 16
+    assert all(float(label.replace(",", "")) == pytest.approx(value) for value, label in scale.ticks)

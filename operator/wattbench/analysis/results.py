@@ -41,11 +41,11 @@ class Results(Derived):
 
         return figures.figures(self, sections, model, at or {})
 
-    def report(self, out: str | os.PathLike[str], *, at: Mapping[str, float] | None = None) -> Path:
-        """Writes the report as one HTML file, and returns its path."""
+    def report(self, out: str | os.PathLike[str], *, at: Mapping[str, float] | None = None, **demand: Any) -> Path:
+        """Writes the report as one HTML file, and returns its path. With the keywords of `size`, it has the costs."""
         from wattbench.analysis.report import page
 
-        return page.write(self, out, at or {})
+        return page.write(self, out, at or {}, Demand(**demand) if demand else None)
 
     def _repr_html_(self) -> str:
         from wattbench.analysis.report import overview

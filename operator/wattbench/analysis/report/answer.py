@@ -38,13 +38,13 @@ def answer(view: View) -> Answer:
     noun, rate, efficiency = view.work
     reasons = {name: why for name in view.targets if (why := _why_not(view, name))}
     left_out = [
-        f"{_some(view, [name for name in reasons if reasons[name] == why])} ({why})"
+        f"{some(view, [name for name in reasons if reasons[name] == why])} ({why})"
         for why in dict.fromkeys(reasons.values())
     ]
     return Answer(view, _best(view, rate, f"{noun}/s"), _best(view, efficiency, f"{noun}/J"), _smallest(view), left_out)
 
 
-def _some(view: View, names: list[str]) -> str:
+def some(view: View, names: list[str]) -> str:
     labels = list(map(view.label, names))
     return ", ".join(labels) if len(labels) <= 3 else f"{', '.join(labels[:2])} and {len(labels) - 2} more"
 
@@ -90,15 +90,15 @@ def _best(view: View, metric: str, unit: str) -> Pick:
     if others:
         detail.append(_lead(view, first, others[0], metric))
     if close := [row for row in others if first[metric] - row[metric] <= _reach(first, metric) + _reach(row, metric)]:
-        doubts.insert(0, f"too close to call with {_some(view, [row['name'] for row in close])}")
+        doubts.insert(0, f"too close to call with {some(view, [row['name'] for row in close])}")
     if view.axis and (short := [row["name"] for row in others if _stopped_short(view, row["name"], first)]):
-        doubts.append(f"{_some(view, short)} has no valid cell at so high a load")
+        doubts.append(f"{some(view, short)} has no valid cell at so high a load")
     if metric == view.work.efficiency:
         ranked = {row["name"] for row in found}
         if unmetered := [each for each in _entrants(view) if view.usable(each) and each not in ranked]:
-            doubts.append(f"no power for {_some(view, unmetered)}")
+            doubts.append(f"no power for {some(view, unmetered)}")
         if shared := [row["name"] for row in others if not SHARED_METER.isdisjoint(row["flags"])]:
-            doubts.append(f"the meter of {_some(view, shared)} covers more than its own devices")
+            doubts.append(f"the meter of {some(view, shared)} covers more than its own devices")
     figure = f"{interval(first, metric)} {unit}"
     return Pick(name, view.label(name), figure, " · ".join(filter(None, detail)), doubts, _feel(first))
 
@@ -151,7 +151,7 @@ def _smallest(view: View) -> Pick:
     met = {name: point for name in _entrants(view) if (point := _highest_met(view, name))}
     devices = {name: 0 if on_cpu(target) else target["devices"] for name, target in view.targets.items()}
     sized = [name for name in met if size(view.targets[name])]
-    unsized = _some(view, [name for name in met if name not in sized])
+    unsized = some(view, [name for name in met if name not in sized])
     if not sized:
         return Pick(None, detail=f"Met by {unsized}, of unknown size") if met else _nobody(view)
     name = min(sized, key=lambda name: (devices[name], -met[name]["requests_per_s"], name))
@@ -159,7 +159,7 @@ def _smallest(view: View) -> Pick:
     if not view.capacity.get(name, {}).get("confirmed", True) and "one repeat" not in doubts:
         doubts.append("unconfirmed")
     equals = [each for each in sized if each != name and devices[each] == devices[name]]
-    detail = [(held := holds(view, name)) and f"holds {held}", f"as small: {_some(view, equals)}" if equals else ""]
+    detail = [(held := holds(view, name)) and f"holds {held}", f"as small: {some(view, equals)}" if equals else ""]
     figure = size(view.targets[name])
     return Pick(name, view.label(name), figure, " · ".join(filter(None, detail)), doubts, _feel(met[name]))
 

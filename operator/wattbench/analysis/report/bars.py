@@ -16,7 +16,7 @@ from wattbench.analysis.text import number, word
 _SCORE = Axis("Correct answers, %", span=(0, 100), ticks=((0, "0"), (50, "50"), (100, "100")))
 
 
-def _colour(view: View, name: str) -> str:
+def colour(view: View, name: str) -> str:
     """The target's own, or its accelerator's where there are too few to go round."""
     if len(view.targets) <= len(COLOURS):
         return view.look(name).colour
@@ -24,7 +24,7 @@ def _colour(view: View, name: str) -> str:
     return fill(accelerators.index(view.targets[name]["accelerator"])).colour
 
 
-def _chart(view: View, subtitle: str, axis: Axis, rows: Sequence[BarRow], note: str = "") -> Chart:
+def chart(view: View, subtitle: str, axis: Axis, rows: Sequence[BarRow], note: str = "") -> Chart:
     width = THIRD if max(len(row.label) for row in rows) <= 12 and len(rows) <= 6 else HALF
     return Chart(view.model, view.title, subtitle, [Bars(axis, rows)], note=note, width=width)
 
@@ -39,13 +39,13 @@ def efficiency(view: View) -> Iterator[Chart]:
             fault = fault or "wrong answers" * (name in view.wrong) or DIVERGED * (name in view.diverged)
             meter = "shared " * (not SHARED_METER.isdisjoint(row["flags"])) + word(view.targets[name]["power_scope"])
             tip = tips.point(view, row, {metric: f"{noun}/J", "power_mean_w": "W"})
-            span = Span(0, value, Look(_colour(view, name), hollow=bool(fault)), tip)
+            span = Span(0, value, Look(colour(view, name), hollow=bool(fault)), tip)
             words = f"{number(value)} ({fault or meter})"
             rows.append(BarRow(view.label(name), words, [span], (value - half, value + half)))
     if rows:
         subtitle = ", ".join(filter(None, [place(view.wanted) or "Each at its best load", place(view.shape)]))
         rows.sort(key=lambda row: (row.spans[0].look.hollow, -row.spans[0].end))
-        yield _chart(view, subtitle, Axis(f"{noun.capitalize()} per joule"), rows, view.warning)
+        yield chart(view, subtitle, Axis(f"{noun.capitalize()} per joule"), rows, view.warning)
 
 
 def quality(view: View) -> Iterator[Chart]:
@@ -59,10 +59,10 @@ def quality(view: View) -> Iterator[Chart]:
                 words = f"{row['correct']:.0f} of {row['marked']:.0f}"
                 words += f", {row['errors']:.0f} failed" if row["errors"] else ""
                 tip = f"{view.label(name)}\n{score:.1f}% correct; 95% interval {low:.1f}% to {high:.1f}%"
-                bar = BarRow(view.label(name), words, [Span(0, score, Look(_colour(view, name)), tip)], (low, high))
+                bar = BarRow(view.label(name), words, [Span(0, score, Look(colour(view, name)), tip)], (low, high))
                 sets.setdefault((row["question_set"], digests[name, row["question_set"]]), []).append(bar)
     for (kind, _), bars in sets.items():
-        yield _chart(view, "The built-in questions" if kind == "Builtin" else "Your questions", _SCORE, bars)
+        yield chart(view, "The built-in questions" if kind == "Builtin" else "Your questions", _SCORE, bars)
 
 
 def _stacks(view: View, subtitle: str, stacks: Mapping[str, Mapping[str, float]], order: Sequence[str]) -> Chart:

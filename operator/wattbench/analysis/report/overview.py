@@ -7,6 +7,7 @@ from wattbench.analysis.derive.tables import Derived
 from wattbench.analysis.report import html
 from wattbench.analysis.report.answer import answer
 from wattbench.analysis.report.cautions import Caution, cautions
+from wattbench.analysis.report.costs import Costs
 from wattbench.analysis.report.views import View, hardware, is_known, place, views
 from wattbench.analysis.text import count, remarks, word
 
@@ -38,7 +39,7 @@ def _head(shown: Sequence[View], found: list[Caution]) -> _Head:
     return _Head(facts, named, sum(target["cells_invalid"] for target in targets), found)
 
 
-def overview(results: Derived, shown: Sequence[View]) -> dict[str, Any]:
+def overview(results: Derived, shown: Sequence[View], costs: Costs | None = None) -> dict[str, Any]:
     found = cautions(results, shown)
     heads = {
         model: _head([view for view in shown if view.model == model], [c.of(model) for c in found if model in c.models])
@@ -56,6 +57,7 @@ def overview(results: Derived, shown: Sequence[View]) -> dict[str, Any]:
         "head": _head(shown, found),
         "heads": heads if len(heads) > 1 else {},
         "answers": [(each, [text for text in _conditions(each.view) if text not in common]) for each in answers],
+        "costs": costs,
         "common": common,
         "has_slo": any(slo != "none" for view in measured for slo in view.slos),
         "has_power": bool(results.points["power_mean_w"].notna().any()),
