@@ -109,7 +109,7 @@ class Content:
         return found
 
 
-@dataclass
+@dataclass(slots=True)
 class Counts:
     """What a reply says of its tokens. `generated` includes `reasoning`."""
 

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
@@ -19,10 +20,11 @@ _USUAL_WAIT_S = 1
 _OVERFLOW = re.compile(r"context (length|size|window)|max_model_len|maximum model length|min_tokens must be", re.I)
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Reply:
-    """The defaults are class attributes, so that making one costs next to nothing."""
+    """It has slots, as a load keeps every reply until its end."""
 
-    status = 0
+    status: int = 0
     error: str | None = None  # a CamelCase class, such as Timeout or Http500
     error_message: str | None = None
     finish_reason: str | None = None
@@ -30,14 +32,16 @@ class Reply:
     fingerprint: str | None = None  # the server's name for its build
     replica: int | None = None
 
-    due = sent = end = 0.0
-    connect_s = 0.0  # spent between due and sent, waiting for the server to accept a connection
-    paused_s = 0.0  # a session's think time
+    due: float = 0.0
+    sent: float = 0.0
+    end: float = 0.0
+    connect_s: float = 0.0  # spent between due and sent, waiting for the server to accept a connection
+    paused_s: float = 0.0  # a session's think time
     first: float | None = None  # token
     first_answer: float | None = None  # token that is not reasoning
     last: float | None = None
     tpot_s: float | None = None
-    stamped = True  # the kernel gave the times of arrival
+    stamped: bool = True  # the kernel gave the times of arrival
     chunk_times: Sequence[float] = ()  # since the send
     chunk_tokens: Sequence[int] | None = None
 
@@ -48,18 +52,18 @@ class Reply:
     items: int | None = None
     asked_prompt_tokens: int | None = None
     asked_tokens: int | None = None
-    counts_as_it_goes = False  # its chunks state the tokens so far and another the total, as vLLM's and SGLang's can
-    natural = False  # it was free to end before the length that was asked for
-    lengthened = False  # the limit that was asked for is below the least that is sent to its server
-    shortened = False  # it was part of a ramp
-    lumped = False  # its tokens arrived together, so their pace is unknown
-    unseen = False  # it has tokens that we did not see arrive, so its first token and its pace are unknown
+    counts_as_it_goes: bool = False  # its chunks state the tokens so far and another the total, as in vLLM and SGLang
+    natural: bool = False  # it was free to end before the length that was asked for
+    lengthened: bool = False  # the limit that was asked for is below the least that is sent to its server
+    shortened: bool = False  # it was part of a ramp
+    lumped: bool = False  # its tokens arrived together, so their pace is unknown
+    unseen: bool = False  # it has tokens that we did not see arrive, so its first token and its pace are unknown
 
     request_class: str | None = None
     turn: int | None = None  # counted from 0
-    think_s = 0.0  # the pause after it
-    shared_tokens = 0  # of the prompt, that the server has read for another conversation
-    new_tokens = 1  # of the prompt, at least
+    think_s: float = 0.0  # the pause after it
+    shared_tokens: int = 0  # of the prompt, that the server has read for another conversation
+    new_tokens: int = 1  # of the prompt, at least
     previous: "Reply | None" = None  # the turn before
 
     step: str | None = None
@@ -129,6 +133,7 @@ class Reply:
         """Works out what can wait until the load has ended."""
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Whole(Reply):
     """A reply that is read whole: a plain HTTP call, or any refusal."""
 
@@ -173,7 +178,10 @@ class _Items(msgspec.Struct, gc=False):
 class Encoded(Whole):
     """An Embeddings or Rerank reply, which must account for every text."""
 
+    __slots__ = ("_count", "_texts")
+
     def __init__(self, texts: list[str], keep: bool) -> None:
+        super().__init__()
         self._count, self._texts = len(texts), texts if keep else None
 
     def read(self, body: bytes | bytearray) -> None:

@@ -5,6 +5,7 @@ holds up another stream. The result is the same however the bytes are split.
 """
 
 import re
+import sys
 from array import array
 from collections.abc import Sequence
 
@@ -20,18 +21,23 @@ _LEAST_GAP_S = 50e-6  # no model is as fast, so chunks that are closer than this
 _LUMP_SHARE = 0.1  # of a reply's time; a few bunches within it are one lump that the network has split
 _MERGED = 1.5  # tokens for each chunk, from which chunks are taken to have been joined
 _FEW_CHARACTERS = 3  # for each token; prose has more than four
+_SETTLED = array("d"), array("I"), array("I")  # shared, and never added to
 _PING = re.compile(rb'"?(ping|pong|keep[-_ ]?alive|heartbeat)"?', re.I)
 
 
 class Stream(Whole):
-    _rest = b""
-    _open_event: tuple[bytes, ...] = ()
-    _event_name = b""
-    _usage: Usage | None = None  # the latest running count
-    _done = _veiled = _usage_apart = False
-    _unknown = 0  # chunks with no text, but with a field that we do not know
+    __slots__ = (
+        *("_cap", "_rest", "_open_event", "_event_name", "_usage", "_done", "_veiled", "_usage_apart", "_unknown"),
+        *("_texts", "_counts", "_times", "_totals", "_sizes"),
+    )
 
     def __init__(self, tokens: int, *, forced: bool = True, keep: bool = False) -> None:
+        super().__init__()
+        self._rest = self._event_name = b""
+        self._open_event: tuple[bytes, ...] = ()
+        self._usage: Usage | None = None  # the latest running count
+        self._done = self._veiled = self._usage_apart = False
+        self._unknown = 0  # chunks with no text, but with a field that we do not know
         self._cap = tokens
         self.asked_tokens = tokens if forced else None
         self._texts: list[str] | None = [] if keep else None
@@ -100,14 +106,14 @@ class Stream(Whole):
             return self.fail("BadReply", f"an event is not a completion chunk: {complaint(data)}")
         self._counts.take(whole)
         if isinstance(whole.system_fingerprint, str) and whole.system_fingerprint:
-            self.fingerprint = whole.system_fingerprint[:100]
+            self.fingerprint = sys.intern(whole.system_fingerprint[:100])
         if not (event.choices and whole.choices):
             self._usage_apart |= event.usage is not None
             return None
         choice, delta = event.choices[0], whole.choices[0].delta or {}
         total = (event.usage and event.usage.completion_tokens) or 0
         content, finished = Content.of(delta), self.finish_reason
-        self.finish_reason = choice.finish_reason or finished
+        self.finish_reason = sys.intern(choice.finish_reason) if choice.finish_reason else finished
         self._veiled |= content.veiled
         text = content.answer or choice.text or ""
         if not (size := len(text) or int(content.call) or -len(content.reasoning)):
@@ -191,7 +197,7 @@ class Stream(Whole):
                 self.lumped = self.tpot_s is None
         self.chunk_times = array("f", (times[chunks] - self.sent).astype(np.float32).tobytes())
         self.chunk_tokens = None if counts is None else array("i", counts.astype(np.int32).tobytes())
-        self._times, self._totals, self._sizes = array("d"), array("I"), array("I")
+        self._times, self._totals, self._sizes = _SETTLED
 
     def _has_unseen(self, chunks: np.ndarray, counts: np.ndarray | None) -> bool:
         """Whether tokens were made before the first that we saw. Mere joining of chunks hides none."""

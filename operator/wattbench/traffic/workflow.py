@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 class Fetched(Whole):
     def __init__(self, select: str | None) -> None:
+        super().__init__()
         self._select = select
 
     def read(self, body: bytes | bytearray) -> None:
@@ -48,6 +49,7 @@ class Session(Reply):
     def __init__(
         self, steps: Sequence[Step], tokens: int | None, salt: str | None, *, forced: bool = True, share: float = 1
     ) -> None:
+        super().__init__()
         self._share = share  # of each step's length and think time
         self.spans: list[Reply] = []
         self._steps, self._tokens, self._salt, self._forced = steps, tokens, salt, forced

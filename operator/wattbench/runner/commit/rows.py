@@ -20,6 +20,7 @@ from wattbench.traffic.workflow import total
 
 _AS_NAMED = ("error", "error_message", "finish_reason", "replica", "prompt_tokens", "cached_tokens", "items")
 _OF_A_REQUEST = ("prompt_index", "request_class", "turn", "reusable_tokens")
+_CHUNK_ROWS = 4096  # of a column that holds one value; its chunks share their memory
 _READINGS = ("device", "scope", "power_w", "energy_counter_j", "utilization", "memory_used_bytes", "temperature_c")
 
 
@@ -168,7 +169,8 @@ def _table(schema: pa.Schema, columns: Mapping[str, Any], cell: Row) -> pa.Table
 
     def column(field: "pa.Field[Any]") -> Any:
         if field.name not in columns:
-            return pa.repeat(pa.scalar(cell[field.name], field.type), length)
+            chunk = pa.repeat(pa.scalar(cell[field.name], field.type), min(length, _CHUNK_ROWS))
+            return pa.chunked_array([chunk] * (length // _CHUNK_ROWS + 1)).slice(0, length)
         values = columns[field.name]
         return values.cast(field.type) if isinstance(values, pa.Array) else pa.array(values, field.type)
 
