@@ -186,6 +186,9 @@ def showcase(root):
         energy = {"power_mean_w": 150.0, "joules_per_item": 150 / items, "power_scope": "GPU"}
         encoder.cell(None, batch_size=batch, items_per_s=items, requests_per_s=items / batch, **energy)
     encoder.attempt()
+    earlier = Series(root, "encoder.l4", "earlier", api="Embeddings", output_tokens=None, engine_version="0.9")
+    earlier.cell(None, batch_size=1, items_per_s=80.0, requests_per_s=80.0)
+    earlier.attempt()
     other = Series(root, "encoder.l4", api="Embeddings", output_tokens=None)
     other.cell(None, batch_size=1, items_per_s=100.0, requests_per_s=100.0)
     other.attempt()

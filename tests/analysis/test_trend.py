@@ -78,3 +78,12 @@ def test_the_nightly_example_takes_a_base_and_then_fails_on_a_slower_server(serv
         done = subprocess.run(nightly, cwd=tmp_path, env=env, capture_output=True, text=True)
         assert (done.returncode, words in done.stdout) == (code, True), done.stdout + done.stderr
     assert "worse: throughput" in done.stdout
+
+
+def test_the_report_draws_the_valid_nights_and_breaks_the_line_at_other_work(folders, tmp_path):
+    results = library.load(folders)
+    (figure,) = results.figures("trend")
+    drawn = [[round(y, -1) for y in line.get_ydata()] for line in figure.axes[0].lines]
+    assert [100, 100, 120, 90, 90] in drawn and [50] in drawn
+    assert "driver_version: 570.86 -&gt; 580.65" in results.report(tmp_path / "report.html").read_text()
+    assert not library.load(folders[0]).figures("trend")

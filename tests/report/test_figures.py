@@ -110,7 +110,10 @@ def test_no_chunk_times_are_read(showcase, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("sections", "model", "message"),
-    [(["heat"], None, "the sections are accelerators, load, "), ([], "llama", "the models are agent, encoder, mixed, rag")],
+    [
+        (["heat"], None, "the sections are accelerators, load, "),
+        ([], "llama", "the models are agent, encoder, mixed, rag"),
+    ],
 )
 def test_an_unknown_name_lists_the_choices(showcase, sections, model, message):
     with pytest.raises(InputError, match=message):

@@ -29,14 +29,16 @@ class Work(NamedTuple):
     efficiency: str
 
 
-_TOKENS = Work("tokens", "output_tokens_per_s", "tokens_per_joule")
-_OTHER_WORK = [Work(noun, f"{noun}_per_s", f"{noun}_per_joule") for noun in ("items", "requests")]
-RATES = [kind.rate for kind in (_TOKENS, *_OTHER_WORK)]
+WORKS = [
+    Work("tokens", "output_tokens_per_s", "tokens_per_joule"),
+    *(Work(noun, f"{noun}_per_s", f"{noun}_per_joule") for noun in ("items", "requests")),
+]
+RATES = [kind.rate for kind in WORKS]
 
 
 def work(rows: pd.DataFrame) -> Work:
     """Tokens where any were generated; else items, for an encoder; else requests."""
-    return next((kind for kind in (_TOKENS, *_OTHER_WORK) if rows[kind.rate].gt(0).any()), _TOKENS)
+    return next((kind for kind in WORKS if (rows[kind.rate].to_numpy(float) > 0).any()), WORKS[0])
 
 
 def in_means(cells: pd.DataFrame) -> "pd.Series[bool]":

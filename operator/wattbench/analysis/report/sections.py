@@ -2,7 +2,7 @@
 
 from itertools import chain
 
-from wattbench.analysis.report import accelerators, bars, curves, heat, listings, timelines
+from wattbench.analysis.report import accelerators, bars, curves, heat, listings, timelines, trend
 from wattbench.analysis.report.section import Section, each
 
 _SECTIONS = [
@@ -75,5 +75,6 @@ _SECTIONS = [
         each(bars.quality),
         listings.quality,
     ),
+    trend.SECTION,
 ]
 SECTIONS = {section.name: section for section in _SECTIONS}
