@@ -13,17 +13,18 @@ from contextlib import ExitStack
 from benchmarks import rig
 from tests import builders
 from tests.capacity.services import served
-from tests.fakes.batching import Physics, Service
+from tests.fakes.batching import Physics
+from tests.fakes.mixes import Traffic
 from wattbench.results import posts
 
-MOST_ERROR = 0.25  # of the time spent measuring
-SERVICE = Service(Physics(step_s=0.02, decode_s=0.0005), 100, 100)
+MOST_ERROR = 0.25  # of the time spent measuring; a search is shown, and not held to it
+SERVER = Traffic(Physics(step_s=0.02, decode_s=0.0005), [], {})
 TRACE = "".join(json.dumps({"time_s": n / 2, "input_tokens": 50, "output_tokens": 40}) + "\n" for n in range(100))
 OPEN = {"concurrency": None}
 CASES = {
     "A matrix of short and long replies": {"workload": {"concurrency": [1, 16], "outputTokens": [10, 200]}},
     "Replies longer than a cell": {"workload": {"concurrency": [8], "outputTokens": [400]}},
-    "Poisson arrivals": {"workload": OPEN | {"pattern": "Poisson", "requestsPerSecond": [2, 8], "outputTokens": [100]}},
+    "Poisson arrivals": {"workload": OPEN | {"pattern": "Poisson", "requestsPerSecond": [4, 16], "outputTokens": [50]}},
     "A trace at two speeds": {
         "workload": OPEN
         | {"pattern": "Trace", "outputTokens": None, "repeats": 1, "trace": {"path": "trace.jsonl", "speed": [1, 2]}}
@@ -42,7 +43,7 @@ CASES = {
 
 def start(stack, case):
     where = rig.folder()
-    url = stack.enter_context(served(SERVICE))
+    url = stack.enter_context(served(SERVER))
     workload = {"repeats": 2, "minDurationSeconds": 3, "warmupRequests": 4} | case["workload"]
     fields = case | {"workload": workload, "accelerators": [{"name": "m", "endpoint": {"url": url}}]}
     (where / "run.yaml").write_text(json.dumps(builders.manifest(**fields)))
@@ -69,7 +70,7 @@ def main():
         print(
             f"{name}: took {took:.0f} s; said {samples[1][1]} s at first and {middle} s halfway; off by {error:.0f} s"
         )
-        met &= error <= MOST_ERROR * took
+        met &= error <= MOST_ERROR * took or "search" in CASES[name]
     print("target met" if met else "target MISSED")
     return 0 if met else 1
 

@@ -17,9 +17,14 @@ from wattbench.plan import Cell, Target
 from wattbench.results.layout import Row
 from wattbench.runner.schedule.rounds import Schedule
 from wattbench.traffic.offer import least_draws
+from wattbench.traffic.patterns import LONG_REPLY_S
+from wattbench.traffic.poisson import block_size
 
 _SEARCH_CELLS = 10  # that a search for one shape of request usually takes
 _SLOWING = 0.25  # latency grows with this power of the load, until two loads say otherwise
+_BLOCKS = 1.3  # of Poisson arrivals that are sent before one is steady, on average
+_PROBE_LATENCIES, _PROBE_ARRIVALS, _USUAL_IN_FLIGHT = 8, 300, 32
+_MOST_OVERHEAD_S = 2
 _MOST_LOADS = 100  # that are looked at, of those measured and of those to come
 
 
@@ -84,15 +89,25 @@ class Pace:
         usual_s, points = self._usual_error_s(), sorted(self._pending, key=lambda point: point.key)
         sample = points[:: math.ceil(len(points) / _MOST_LOADS) or 1]
         times = [self._seconds(point, usual_s) for point in sample for _ in range(self._pending[point])]
-        each_probe_s = fmean([*times[:3], *self._took_s[-3:]] or [self._workload.min_duration_seconds])
+        each_probe_s = self._rate_probe_s() or fmean([*times[:3], *self._took_s[-3:]] or [0])
         return self._pending.total() * fmean(times or [0]) + self._later_probes * each_probe_s
+
+    def _rate_probe_s(self) -> float:
+        """A search for a rate begins with closed loops, which are far shorter than the probes that follow them."""
+        seen = [*self._speeds.values()] or self._warm
+        if not self._workload.open_loop or any(not each.point.concurrency for each in seen):
+            return 0
+        loops = [(_level(each.point), self._latency_s(each.point)) for each in seen]
+        users, latency_s = max(loops, default=(1, 0))
+        return latency_s * (2 + _BLOCKS * max(_PROBE_LATENCIES, _PROBE_ARRIVALS / max(users, _USUAL_IN_FLIGHT)))
 
     def _seconds(self, point: Cell, usual_error_s: float) -> float:
         own = self._errors.get(point)
         return max(0, self._modelled_s(point) + (fmean(own) if own else usual_error_s))
 
     def _usual_error_s(self) -> float:
-        return median([errors[-1] for errors in self._errors.values()] or [0])
+        """The work between windows. More than a little is one load's luck, and says nothing of the others."""
+        return min(_MOST_OVERHEAD_S, max(0, median([errors[-1] for errors in self._errors.values()] or [0])))
 
     def _learn(self, row: Row) -> None:
         if latency_s := row["latency_mean_s"]:
@@ -134,14 +149,17 @@ class Pace:
         requests = max(workload.min_requests, self._least_requests.get(point, 0), varies * least_draws(workload, point))
         least_s = workload.min_duration_seconds
         if rate := point.offered_requests_per_s:
-            return max(least_s, requests / rate, 3 * latency_s) + 10 / rate + 2 * latency_s
+            block_s = block_size(max(requests, rate * least_s)) / rate
+            return _BLOCKS * (block_s if block_s >= 3 * latency_s else 6 * latency_s) + 10 / rate + 2 * latency_s
         if not users:
             return (self.trace[-1].time_s if self.trace else 0) / (point.trace_speed or 1) + latency_s
         turn_s = latency_s + workload.usual_think_s * (workload.pattern == "ClosedLoop")
         if varies:
-            return max(least_s, requests / users * turn_s) + (turn_s + 2 * latency_s) * (users > 1)
+            slowest_s = latency_s * (1 + math.log(users) * bool(workload.classes))  # the ramp and the drain wait for it
+            return max(least_s, requests / users * turn_s) + workload.usual_think_s + 1.5 * slowest_s
         window_s = turn_s * max(math.ceil(least_s / turn_s), math.ceil(requests / users)) if turn_s else least_s
-        return window_s + 2 * latency_s * (users - 1) / (users + 1) * (workload.pattern != "Burst")
+        ends = 0 if workload.pattern == "Burst" else 1 if latency_s > LONG_REPLY_S else 2
+        return window_s + ends * latency_s * (users - 1) / (users + 1)
 
 
 def _point(cell: Cell) -> Cell:
