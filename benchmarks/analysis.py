@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 from tests import synthetic
+from tests.fakes.bucket import bucket
 from wattbench import load
 from wattbench.analysis.terminal import summary
 from wattbench.results import index
@@ -19,6 +20,7 @@ from wattbench.results import index
 MOST_S = {"cells": 1, "summary": 3}
 MOST_COMMIT_GROWTH = 1.25
 COMMITS = 100
+ROUND_TRIP_S = 0.02
 
 
 def seconds(work, *arguments):
@@ -30,6 +32,12 @@ def seconds(work, *arguments):
 def reading(root, rounds):
     works = {"cells": lambda: load(root).cells, "summary": lambda: summary.render(load(root))}
     return {name: statistics.median(seconds(work) for _ in range(rounds)) for name, work in works.items()}
+
+
+def from_a_bucket(root):
+    with bucket(root, ROUND_TRIP_S) as server:
+        took = seconds(lambda: load(server.url).cells)
+    return f".cells {took:.2f} s, in {len(server.requests)} requests of which {server.counts['list']} are listings"
 
 
 def committing(roots):
@@ -64,6 +72,7 @@ def measure(folder, rounds):
             f"{cells:,} cells: .cells {took['cells']:.2f} s, summary {took['summary']:.2f} s, "
             f"a commit {1000 * commit_s:.1f} ms, rewriting the index {seconds(index.update, root, 0):.2f} s"
         )
+        print(f"    from a stand-in S3, {1000 * ROUND_TRIP_S:.0f} ms away: {from_a_bucket(root)}")
     return met
 
 

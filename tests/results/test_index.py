@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import wattbench
+from tests.fakes.bucket import bucket
 from tests.results.test_durability import before_step, die, was_killed
 from tests.results.writing import commit, exactly, hidden_files, read_plainly
 from tests.synthetic import Series
@@ -211,3 +212,16 @@ def test_after_any_history_the_cells_are_those_that_plain_pandas_reads(steps):
                 for path in root.rglob("*"):
                     os.utime(path)
         assert sorted(wattbench.load(root).cells.measurement_id) == read_plainly(root)["cells"]
+
+
+def test_an_object_store_is_asked_no_more_for_many_cells_than_for_few(series, root):
+    asked = []
+    for more in (0, 40):
+        for users in range(more):
+            series.cell(100, 50, requests=1, concurrency=users + 4)
+        series.attempt()
+        with bucket(root) as server:
+            pd.testing.assert_frame_equal(wattbench.load(server.url).cells, wattbench.load(root).cells)
+        asked.append(server.counts)
+    assert asked[0] == asked[1]
+    assert asked[0]["GET"] == 1
