@@ -44,7 +44,8 @@ class Server(Model):
     `command`."""
     command: Annotated[Arguments, Field(min_length=1)] | None = None
     """Replaces the engine's program, such as `vllm serve`. For Custom it is the whole command, with `{port}`,
-    `{model}` and `{devices}` filled in; the server must listen on 127.0.0.1 at that port."""
+    `{model}` and `{devices}` filled in; the server must listen on 127.0.0.1 at that port. On several nodes it
+    must listen on `{host}`, and ask for the API key `{key}`."""
     args: Arguments = []
     """Arguments for every model on this accelerator. The model's follow them, then the variant's."""
     env: Env = []

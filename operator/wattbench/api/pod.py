@@ -27,9 +27,15 @@ API_KEY_ENV = "WATTBENCH_API_KEY"
 HUB_TOKEN_ENV = "HF_TOKEN"
 NODE_ENV = "WATTBENCH_NODE"
 RUN_ID_ENV = "WATTBENCH_RUN_ID"  # changes when a run, or a rendered Job, is deleted and created again
+# Only the pods of a target with several nodes have these.
+INDEX_ENV = "JOB_COMPLETION_INDEX"  # Kubernetes sets it; pod 0 leads
+ADDRESS_ENV = "WATTBENCH_ADDRESS"  # the pod's own
+JOB_ID_ENV = "WATTBENCH_JOB_ID"
+GATHER_ENV = "WATTBENCH_GATHER_SECONDS"
 
 EXIT_RETRY = 1
 EXIT_PERMANENT = 2
+EXIT_NODES_MISSING = 3  # ends the whole Job, so that it holds no node
 
 PROGRESS_PREFIX = "wattbench-progress "
 

@@ -1,5 +1,7 @@
 """The part of a target that decides how its server is started."""
 
+from typing import Self
+
 from wattbench.api.accelerators import Accelerator, Component, EnvVar
 from wattbench.api.access import Pem
 from wattbench.api.model import Model
@@ -28,12 +30,17 @@ class Serving(Model):
     @property
     def devices(self) -> int:
         """Accelerators that the target holds, over all replicas: none on a CPU, and none behind an endpoint."""
-        return self.variant.devices * self.variant.replicas if self.launches and not self.on_own_cpus else 0
+        return self.variant.devices * self.replicas if self.launches and not self.on_own_cpus else 0
 
     @property
     def replicas(self) -> int:
         endpoint = self.accelerator.endpoint
-        return endpoint.replicas or len(endpoint.addresses) if endpoint else self.variant.replicas
+        return endpoint.replicas or len(endpoint.addresses) if endpoint else self.variant.replicas * self.variant.nodes
+
+    @property
+    def per_node(self) -> Self:
+        """The part that one node serves. Otherwise `devices` and `replicas` count all nodes."""
+        return self.model_copy(update={"variant": self.variant.model_copy(update={"nodes": 1})})
 
     @property
     def components(self) -> list[Component]:

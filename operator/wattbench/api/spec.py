@@ -29,7 +29,9 @@ class Variant(Model):
     devices: int = Field(1, ge=1, le=64)
     """Devices that the model is split over: by tensor parallelism, or with llama.cpp by layers."""
     replicas: int = Field(1, ge=1, le=64)
-    """Servers on the node, each on `devices` devices of its own. Requests go to the least busy."""
+    """Servers on each node, each on `devices` devices of its own. Requests go to the least busy."""
+    nodes: int = Field(1, ge=1, le=64)
+    """Nodes that each run `replicas` servers. More than one needs a cluster, and claims with ReadWriteMany."""
     background_cpu_load: int = Field(0, ge=0, le=1024)
     """Busy processes that run beside the server, to show how it fares on a contended host."""
     dtype: Literal["float16", "bfloat16", "float32"] | None = None
@@ -97,6 +99,8 @@ class Scheduling(Model):
     """PriorityClass of the pods."""
     queue_name: Annotated[ObjectName, Field(max_length=63)] | None = None
     """Kueue LocalQueue that admits the Jobs."""
+    gather_seconds: int = Field(300, ge=5, le=86_400)
+    """How long a target of several nodes holds some of them while it waits for the rest. Then it gives them back."""
 
 
 class Spec(Model):

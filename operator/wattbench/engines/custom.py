@@ -2,6 +2,7 @@
 
 import re
 
+from wattbench.api.errors import InputError
 from wattbench.api.serving import Serving
 from wattbench.engines import logs
 from wattbench.engines.engine import Command, Engine, Request
@@ -13,11 +14,15 @@ class Custom(Engine):
     needs_weights = False
 
     def check(self, serving: Serving, *, generates: bool) -> Serving:
+        line = " ".join([*(serving.accelerator.server.command or []), *serving.args])
+        if serving.variant.nodes > 1 and not ("{host}" in line and "{key}" in line):
+            raise InputError("nodes: the command must have its server listen on {host} and ask callers for {key}")
         return serving
 
     def command(self, request: Request) -> Command:
         serving = request.serving
         values = {"{port}": str(request.port), "{model}": request.model, "{devices}": ",".join(request.handles)}
+        values |= {"{host}": request.host, "{key}": request.key or ""}
         words = [*(serving.accelerator.server.command or []), *serving.args]
         # Not str.format: other braces, as in JSON, belong to the server.
         argv = [re.sub(r"\{\w+\}", lambda found: values.get(found[0], found[0]), word) for word in words]

@@ -48,6 +48,8 @@ class Request:
     sdk_version: str | None = None
     allows_caching: bool = False  # the engine's own default will do; with neither, the cache is off
     api: str = "Completions"
+    host: str = LOOPBACK  # to listen on
+    key: str | None = None  # to ask of callers, as a server beyond loopback must
 
     @property
     def caching(self) -> bool | None:

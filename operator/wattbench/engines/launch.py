@@ -53,6 +53,8 @@ def launch(request: Request) -> Command:
     command = engine_of(request.serving).command(request)
     env = _ENV | command.env
     for variable in request.serving.env:
+        if request.key and env.get(variable.name) == request.key:
+            continue  # the key that was made for the attempt replaces the user's
         if variable.value is None:
             env.pop(variable.name, None)  # a Secret's value is in the runner's environment already
         else:
@@ -72,6 +74,7 @@ def _refuse_launch_settings(serving: Serving) -> None:
         ("env", variant.env, "remove it"),
         ("backgroundCpuLoad", variant.background_cpu_load, "remove it"),
         ("devices", variant.devices > 1, "declare them in the accelerator's endpoint.devices"),
+        ("nodes", variant.nodes > 1, "remove it"),
         ("replicas", variant.replicas > 1, "declare them in the accelerator's endpoint.replicas"),
     ):
         if is_set:
@@ -79,7 +82,7 @@ def _refuse_launch_settings(serving: Serving) -> None:
 
 
 def _check_devices(serving: Serving) -> None:
-    devices, per_node = serving.devices, serving.accelerator.devices_per_node
+    devices, per_node = serving.per_node.devices, serving.accelerator.devices_per_node
     if serving.variant.devices > 1 and not devices:
         raise InputError("devices: a CPU has none to count; remove it, and size the pod with resources.cpu")
     if per_node and devices > per_node:

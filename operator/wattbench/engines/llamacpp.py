@@ -150,12 +150,12 @@ class LlamaCpp(Engine):
             defaults["--cache-ram"] = None if request.caching else 0
         argv = [
             *(serving.accelerator.server.command or ["llama-server"]),
-            *("--model", request.model, "--alias", name, "--host", LOOPBACK, "--port", str(request.port)),
+            *("--model", request.model, "--alias", name, "--host", request.host, "--port", str(request.port)),
             *arguments.unless_given(settings.flags(serving, _SYNTAX) | defaults),
             *(flag for flag in switches if not arguments.has(flag)),
             *serving.args,
         ]
-        return Command(argv, name, dict.fromkeys(_RESERVED_ENV))
+        return Command(argv, name, dict.fromkeys(_RESERVED_ENV) | {"LLAMA_API_KEY": request.key})
 
     def tuning(
         self, serving: Serving, replica: int, cpus: threads.Cpus, device_models: Sequence[str]

@@ -113,7 +113,8 @@ class Sglang(Engine):
         argv = [
             *(serving.accelerator.server.command or ["sglang", "serve"]),
             *("--model-path", request.model, "--served-model-name", name),
-            *("--host", LOOPBACK, "--port", str(request.port)),
+            *("--host", request.host, "--port", str(request.port)),
+            *([f"--api-key={request.key}"] if request.key else []),
             *arguments.unless_given(settings.flags(serving, _SYNTAX) | defaults),
             *(flag for flag, wanted in switches.items() if wanted and not arguments.has(flag)),
             *serving.args,

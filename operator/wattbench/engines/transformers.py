@@ -28,6 +28,8 @@ class Transformers(Engine):
             raise InputError(
                 f"accelerator: `transformers serve` cannot use {serving.accelerator.vendor} devices; use vLLM"
             )
+        if variant.nodes > 1:
+            raise InputError("nodes: `transformers serve` takes no API key, so it must stay on one node; use vLLM")
         if variant.devices > 1:
             raise InputError("devices: `transformers serve` has no tensor parallelism; use 1, or the vLLM engine")
         for field, value in (("maxNumSeqs", variant.max_num_seqs), ("kvCacheDtype", variant.kv_cache_dtype)):

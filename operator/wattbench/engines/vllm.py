@@ -32,7 +32,6 @@ ENV: dict[str, str | None] = {
     "VLLM_HOST_IP": LOOPBACK,
     **ON_LOOPBACK,
     "VLLM_PORT": None,  # a Service named vllm sets it to a URL, which stops the server
-    "VLLM_API_KEY": None,
 }
 _METRICS = {
     "num_requests_running": "running",
@@ -107,8 +106,8 @@ def assemble(request: Request, program: list[str], flags: list[str], env: dict[s
     # `vllm serve` refuses --model in some versions; the module that it replaced requires it.
     model = ["--model", request.model] if any(word.endswith(".api_server") for word in program) else [request.model]
     name = serving.model.source
-    address = ["--served-model-name", name, "--host", LOOPBACK, "--port", str(request.port)]
-    return Command([*program, *model, *address, *flags, *serving.args], name, env)
+    address = ["--served-model-name", name, "--host", request.host, "--port", str(request.port)]
+    return Command([*program, *model, *address, *flags, *serving.args], name, env | {"VLLM_API_KEY": request.key})
 
 
 def _tensor_parallel_size(serving: Serving) -> int:

@@ -68,7 +68,7 @@ class Attempt:
         """Measures what is still missing. Whatever happens, its servers are gone and its outcome is stored."""
         _tune_process()
         try:
-            with open_hardware(self._target, is_metered=self._deployment.is_metered) as hardware:
+            with open_hardware(self._target, is_metered=self._deployment.is_metered, team=self._site.team) as hardware:
                 self._work(hardware)
         except TargetError as error:
             message = self._redactor.mask(str(error)) + (f" (log: {self.ledger.attempt['log']})" if self._log else "")

@@ -13,6 +13,7 @@ from wattbench.http.replies import Reply
 from wattbench.plan import Cell, Target
 from wattbench.results.layout import Row
 from wattbench.results.schema import SCHEMAS, SERVER_FIGURES
+from wattbench.runner.commit import replicas
 from wattbench.runner.findings import cache, requests
 from wattbench.runner.observe.observation import Observation
 from wattbench.traffic.window import Window
@@ -73,7 +74,9 @@ def figures(seen: Observation, target: Target) -> Row:
         "energy_method": energy.method,
         "client_lag_mean_s": float(np.mean(window.send_lags_s)),
         "client_lag_max_s": max(window.send_lags_s),
-        "foreign_cpu_cores": seen.cpu.foreign,
+        "foreign_cpu_cores": seen.foreign_cpu_cores,
+        "nodes": target.variant.nodes if target.launches else None,
+        **replicas.columns(window, target, seen.nodes),
     }
 
 
