@@ -26,7 +26,8 @@ from wattbench.runner.commit.outcome import require_results
 from wattbench.runner.findings import cpu
 from wattbench.runner.findings.judge import Judge
 from wattbench.runner.observe import host
-from wattbench.runner.observe.hardware import Hardware, open_hardware
+from wattbench.runner.observe.hardware import Hardware
+from wattbench.runner.observe.nodes import open_on_all
 from wattbench.runner.observe.observation import Observer
 from wattbench.runner.prepare import weights
 from wattbench.runner.prepare.model import Prepared, prepare
@@ -68,7 +69,7 @@ class Attempt:
         """Measures what is still missing. Whatever happens, its servers are gone and its outcome is stored."""
         _tune_process()
         try:
-            with open_hardware(self._target, is_metered=self._deployment.is_metered, team=self._site.team) as hardware:
+            with open_on_all(self._target, self._site.team, is_metered=self._deployment.is_metered) as hardware:
                 self._work(hardware)
         except TargetError as error:
             message = self._redactor.mask(str(error)) + (f" (log: {self.ledger.attempt['log']})" if self._log else "")

@@ -76,7 +76,7 @@ def figures(seen: Observation, target: Target) -> Row:
         "client_lag_max_s": max(window.send_lags_s),
         "foreign_cpu_cores": seen.foreign_cpu_cores,
         "nodes": target.variant.nodes if target.launches else None,
-        **replicas.columns(window, target, seen.nodes),
+        **replicas.columns(window, target, seen.nodes, metrics.replicas),
     }
 
 
