@@ -8,6 +8,7 @@ import time
 import traceback
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from wattbench.api import pod
@@ -23,6 +24,8 @@ from wattbench.runner.prepare.model import prepare
 from wattbench.runner.progress import Reporter
 from wattbench.runner.secrets import secret_values
 from wattbench.runner.site import Site
+from wattbench.runner.team.gathering import NodesMissingError
+from wattbench.runner.together import take_part
 
 HEARTBEAT_S = 5
 EXIT_TERMINATED = 128 + signal.SIGTERM
@@ -37,6 +40,8 @@ def main(stage: str) -> int:
     try:
         _work(stage, reporter)
         reporter.enter("Done")
+    except NodesMissingError as error:
+        code, reason, message = pod.EXIT_NODES_MISSING, error.reason, str(error)
     except TargetError as error:
         code, reason, message = pod.EXIT_PERMANENT if error.permanent else pod.EXIT_RETRY, error.reason, str(error)
     except InputError as error:
@@ -67,15 +72,20 @@ def _work(stage: str, reporter: Reporter) -> None:
         placed_at=datetime.fromtimestamp(file.lstat().st_mtime, UTC),
     )
     if stage == "measure":
-        attempt = Attempt(target, read_inputs(target, site.locate), site, reporter)
-        try:
-            attempt.run()
-        finally:
-            attempt.conclude()
-        return
+        attempt = partial(_attempt, target, reporter)
+        return take_part(target, site, reporter, attempt) if target.variant.nodes > 1 else attempt(site)
     commit = patiently(lambda: weights.pin(target, Store(site.results), base, site.cache), site, reporter)
     prepared = prepare(target, commit, base, site.cache, reporter.enter)
     patiently(lambda: cold_start.preparation(Store(site.results), target, commit, prepared), site, reporter)
+    return None
+
+
+def _attempt(target: Target, reporter: Reporter, site: Site) -> None:
+    attempt = Attempt(target, read_inputs(target, site.locate), site, reporter)
+    try:
+        attempt.run()
+    finally:
+        attempt.conclude()
 
 
 def _beat(reporter: Reporter) -> None:

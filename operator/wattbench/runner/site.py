@@ -9,6 +9,7 @@ from pathlib import Path
 from wattbench.api import pod
 from wattbench.api.errors import InputError
 from wattbench.api.sources import FileSource
+from wattbench.runner.team.calls import Team
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Site:
     run_id: str | None = None  # of the BenchmarkRun or the rendered Job
     queued_at: datetime | None = None
     placed_at: datetime | None = None  # when the node took the pod
+    team: Team | None = None  # the pods on a target's other nodes
 
     def locate(self, source: FileSource) -> Path:
         if source.config_map_key_ref is None:

@@ -60,9 +60,7 @@ def of_devices(seen: Observation, hardware: Hardware, replicas: int) -> Iterator
             "check the node's cooling and power supply",
             Effect.DISTURBS,
         )
-    if evidence := _foreign_use(seen, hardware):
-        remedy = "stop the other process, or ask for whole devices and `exclusivity: Node`"
-        yield Finding("ForeignDeviceUse", f"{evidence}; {remedy}", Effect.DISTURBS)
+    yield from of_neighbours(seen.strangers, hardware)
     all_replicas_called = replicas == 1 or len({call.replica for call in seen.window.calls}) >= replicas
     if all_replicas_called and (unused := _unused(seen, hardware)):
         yield Finding(
@@ -70,6 +68,13 @@ def of_devices(seen: Observation, hardware: Hardware, replicas: int) -> Iterator
             f"{', '.join(unused)} did nothing while the other devices worked, yet counts towards power; "
             "split the model over all of them, run replicas, or ask for fewer",
         )
+
+
+def of_neighbours(strangers: set[int] | None, hardware: Hardware) -> Iterator[Finding]:
+    pids = ", ".join(map(str, sorted(strangers or ())[:5]))
+    if evidence := f"process {pids} also used the devices" if pids else hardware.unlisted_neighbour():
+        remedy = "stop the other process, or ask for whole devices and `exclusivity: Node`"
+        yield Finding("ForeignDeviceUse", f"{evidence}; {remedy}", Effect.DISTURBS)
 
 
 def of_speed(
@@ -96,12 +101,6 @@ def _frozen(seen: Observation, hardware: Hardware) -> Sample | None:
         if empty.scope == hardware.inventory.scope and watts == {empty.power_w}:
             return empty
     return None
-
-
-def _foreign_use(seen: Observation, hardware: Hardware) -> str | None:
-    if seen.strangers:
-        return f"process {', '.join(map(str, sorted(seen.strangers)[:5]))} also used the devices"
-    return hardware.unlisted_neighbour()
 
 
 def _unused(seen: Observation, hardware: Hardware) -> list[str]:

@@ -7,7 +7,7 @@ from wattbench.api.workflow import calls_at_once
 from wattbench.engines.product import Advice
 from wattbench.plan import Cell, Target
 from wattbench.results.layout import Row
-from wattbench.runner.findings import cache, cpu, devices, requests, serving
+from wattbench.runner.findings import cache, cpu, devices, nodes, requests, serving
 from wattbench.runner.findings.finding import Finding
 from wattbench.runner.observe import host
 from wattbench.runner.observe.hardware import Hardware
@@ -25,7 +25,18 @@ class Judge:
     standing: list[Finding] = field(default_factory=list)  # true of every cell of this launch
     advice: Advice = field(default_factory=Advice)
 
-    def findings(self, cell: Cell, seen: Observation) -> Iterator[Finding]:
+    def findings(self, cell: Cell, seen: Observation) -> list[Finding]:
+        found, team = list(self._as_seen_here(cell, seen)), self.hardware.team
+        if team is None:
+            return found
+        return [*nodes.of_hosts(found, team), *nodes.of_pace(seen.window, seen.nodes, self._own_steps)]
+
+    @property
+    def _own_steps(self) -> set[str | None]:
+        steps = self.target.workload.steps
+        return {step.name for step in steps if not step.url} if steps else {None}
+
+    def _as_seen_here(self, cell: Cell, seen: Observation) -> Iterator[Finding]:
         target, window, steps = self.target, seen.window, self.target.workload.steps
         yield from requests.of_replies(window)
         yield from requests.of_client(window)
@@ -33,11 +44,9 @@ class Judge:
         # A session's later turns rightly reuse its earlier ones.
         intended = target.workload.prefix_reuse == "Allowed" or bool(steps)
         yield from requests.of_metrics(window, seen.metrics, any_reuse_intended=intended)
-        yield from serving.of_serving(
-            window, seen.steady_metrics, {s.name for s in steps if not s.url} if steps else {None}, self.advice
-        )
+        yield from serving.of_serving(window, seen.steady_metrics, self._own_steps, self.advice)
         yield from cpu.of_contention(seen.cpu, target.variant.background_cpu_load, host.probe, self.advice)
-        yield from devices.of_devices(seen, self.hardware, target.variant.replicas)
+        yield from devices.of_devices(seen, self.hardware, target.variant.replicas * target.variant.nodes)
         width = calls_at_once(steps, {step.name for step in steps or () if not step.url})
         if target.devices and cell.concurrency and cell.concurrency * width <= LIGHT_LOAD * target.replicas:
             one_server = self.hardware.inventory.devices[: target.variant.devices]

@@ -11,6 +11,7 @@ from wattbench.devices.meter import Inventory, Meter, Sample
 from wattbench.devices.sampler import Sampler
 from wattbench.devices.vendors import open_meter
 from wattbench.plan import Target
+from wattbench.runner.team.calls import Team
 
 RELEASE_S = 5  # the previous target's memory and utilisation take a moment to go
 RELEASE_AFTER_DEATH_S = 30  # and those of a server that crashed take longer
@@ -21,6 +22,7 @@ class Hardware:
     inventory: Inventory
     components: dict[str, str] = field(default_factory=dict)  # by device
     before_launch: list[Sample] = field(default_factory=list)
+    team: Team | None = None  # the pods that meter its other nodes
     _meter: Meter | None = None
     _sampler: Sampler | None = None
     _launched: bool = False

@@ -1,7 +1,7 @@
 """One load, with everything that was seen around it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 
@@ -23,6 +23,13 @@ class Observation:
     metrics: Metrics
     cpu: CpuUse
     strangers: set[int] | None
+    nodes: list[str] = field(default_factory=list)  # of each replica, if wattbench launched it
+    other_cpus: list[CpuUse] = field(default_factory=list)  # of the other nodes
+
+    @property
+    def foreign_cpu_cores(self) -> float | None:
+        """On the node that had most."""
+        return max((use.foreign for use in (self.cpu, *self.other_cpus) if use.foreign is not None), default=None)
 
     @cached_property
     def steady_metrics(self) -> Metrics:
@@ -37,10 +44,13 @@ class Observer:
 
     def observe(self, load: Callable[[], Window]) -> Observation:
         """Raises ServerDiedError if the load killed a server."""
-        hardware = self.hardware
+        hardware, team = self.hardware, self.hardware.team
+        if team:
+            team.ask(type(None), "watch")
         with self.scraper.watch() as metrics, self.host.watch() as cpu:
             hardware.mark()
             window = load()
+        other_cpus = team.ask(CpuUse, "cpu") if team else []
         self.servers.require_alive(doubt=any(reply.failed for reply in window.everything))
         if any(reply.dropped for reply in window.everything):
             self.scraper.wait_until_idle(1 + 2 * max(reply.end - reply.sent for reply in window.everything))
@@ -53,4 +63,6 @@ class Observer:
             metrics,
             cpu,
             hardware.strangers(self.host.server_pids()) if hardware.inventory.devices else None,
+            self.servers.nodes,
+            other_cpus,
         )

@@ -7,11 +7,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
+import httpx
 import psutil
 
 from wattbench.api.errors import TargetError
 from wattbench.devices.meter import Inventory
-from wattbench.engines.engine import Request
+from wattbench.engines.dialect import PATHS
+from wattbench.engines.engine import LOOPBACK, Request
 from wattbench.engines.launch import launch
 from wattbench.http.route import Access
 from wattbench.inputs.files import digest
@@ -32,9 +34,11 @@ from wattbench.runner.site import Site
 class Launched(Deployment):
     _group: ProcessGroup
 
-    def __init__(self, target: Target, site: Site) -> None:
+    def __init__(self, target: Target, site: Site, host: str = LOOPBACK, key: str | None = None) -> None:
+        """Servers that listen on another `host` than loopback need a `key`."""
         super().__init__(target, site)
-        self.access, self.devices, self.is_metered = Access(secrets.servers_own_key(target)), target.devices, True
+        self.access, self._host, self._key = Access(key or secrets.servers_own_key(target)), host, key
+        self.devices, self.is_metered = target.devices, True
 
     @contextmanager
     def start(
@@ -49,7 +53,7 @@ class Launched(Deployment):
             ProcessGroup() as self._group,
         ):
             up, began = Servers([], "", http), time.monotonic()
-            for replica, port in enumerate(_free_ports(target.variant.replicas)):
+            for replica, port in enumerate(_free_ports(self._host, target.variant.replicas)):
                 devices = inventory.devices[replica * share : (replica + 1) * share] if target.devices else []
                 handles = [device.handle for device in devices]
                 command = launch(self._request(prepared, port, handles, inventory.sdk_version))
@@ -62,12 +66,15 @@ class Launched(Deployment):
                     message = f"cannot run {command.argv[0]} ({error.strerror}); install it, or set server.command"
                     raise TargetError("ServerMissing", message) from None
                 up.processes.append(process)
-                up.urls.append(f"http://127.0.0.1:{port}")
+                up.urls.append(f"http://[{self._host}]:{port}" if ":" in self._host else f"http://{self._host}:{port}")
+                up.nodes.append(self.site.node)
                 up.model, up.command = command.served_name, up.command or command.argv
             if up.wait_until_ready(timeout_s):
                 message = f"the server did not answer in {timeout_s} s; raise server.startupTimeoutSeconds"
                 raise TargetError("StartupTimeout", f"{message}. {target.engine.failure(log.text)[1]}")
             up.startup_s = time.monotonic() - began
+            if self._key:
+                _require_key(up.urls[0], PATHS[target.workload.api])
             for _ in range(target.variant.background_cpu_load):
                 self._group.start([sys.executable, "-I", "-S", "-c", "while True: pass"])
             yield up
@@ -84,6 +91,8 @@ class Launched(Deployment):
             sdk_version=sdk_version,
             allows_caching=workload.prefix_reuse == "Allowed",
             api=workload.api,
+            host=self._host,
+            key=self._key,
         )
 
     def evidence(self, witness: Witness) -> Evidence:
@@ -106,10 +115,29 @@ class Launched(Deployment):
         return Evidence(self.evidence(witness).given, told, files, found.is_hidden() or not self.processes(up))
 
     def processes(self, up: Servers) -> Callable[[], list[psutil.Process]] | None:
-        found = processes.listeners(up.urls)
+        found = processes.listeners(up.urls, self._host)
         return self._group.members if found is not None and set(found) <= set(self._group.members()) else None
 
 
-def _free_ports(count: int) -> list[int]:
+def _free_ports(host: str, count: int) -> list[int]:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+        sockets = [stack.enter_context(socket.create_server((host, 0), family=family)) for _ in range(count)]
+        return [each.getsockname()[1] for each in sockets]
+
+
+def _require_key(url: str, path: str) -> None:
+    """A wrapper script may drop the key on its way to the server."""
+    try:
+        with servers.client(Access()) as http:
+            status = http.post(f"{url}/v1{path}", json={}).status_code
+    except httpx.HTTPError as error:
+        status, seen = 0, f"ended in {type(error).__name__}"
+    else:
+        seen = f"got HTTP {status}"
+    if status not in (401, 403):
+        raise TargetError(
+            "ServerUnprotected",
+            f"a request without the API key {seen}, and not 401; a server on several nodes must ask for the key, so "
+            "check that server.command passes on its arguments and its environment",
+        )

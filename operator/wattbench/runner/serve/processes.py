@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 import psutil
 
 
-def listeners(urls: Sequence[str]) -> list[psutil.Process] | None:
+def listeners(urls: Sequence[str], *own_addresses: str) -> list[psutil.Process] | None:
     """The processes that serve these URLs, if all of them are on this host and in sight."""
     addresses = [urlsplit(url) for url in urls]
-    if any(address.hostname not in ("127.0.0.1", "localhost", "::1") for address in addresses):
+    if any(address.hostname not in ("127.0.0.1", "localhost", "::1", *own_addresses) for address in addresses):
         return None
     with suppress(psutil.Error):
         owners = {

@@ -34,6 +34,7 @@ class Servers:
     startup_s: float | None = None
     health: str = "/health"
     identity: Identity = field(default_factory=Identity)
+    nodes: list[str] = field(default_factory=list)  # of each URL, if wattbench launched it
 
     def context_tokens(self) -> int | None:
         with suppress(LookupError, TypeError, ValueError):
