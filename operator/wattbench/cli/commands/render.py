@@ -28,7 +28,7 @@ def command(
 
     run, runner = manifest.read(file), RunnerImage(runner_image or DEFAULT_IMAGE)
     jobs = render.render(run, stage, target or [], runner, openshift=openshift)
-    for note in render.notes(run, stage, len(jobs), runner):
+    for note in render.notes(run, stage, jobs, runner):
         print(f"note: {note}", file=sys.stderr)
     # Through JSON, so that a part used twice is written out and not as an anchor.
     yaml.safe_dump_all(json.loads(json.dumps(jobs)), sys.stdout, sort_keys=False, explicit_start=True, width=120)
