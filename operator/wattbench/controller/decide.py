@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from wattbench.api.pod import EXIT_PERMANENT
 from wattbench.api.spec import Spec
 from wattbench.api.status import MAX_PODS, Status, TargetStatus
-from wattbench.controller import diagnosis, status
+from wattbench.controller import diagnosis, gang, status
 from wattbench.controller.diagnosis import Cause
 from wattbench.controller.jobs import job_labels
 from wattbench.controller.objects import Job, Pod, Run, seconds, work_of
@@ -80,6 +80,13 @@ class _Pass:
         stopping = [pod for pod in pods if pod.owner not in working and not pod.ended and not pod.lost(now)]
         self.stopping = {pod.work for pod in stopping}
         self.busy = len(working) + len(stopping)
+        self.seeking = [  # those whose Jobs still lack a node
+            task
+            for task in (pipeline.tasks[-1] for pipeline in run.pipelines)
+            if (job := self.jobs.get(task.name))
+            and not (job.finished or job.suspended)
+            and gang.placed(self.pods.get(job.uid, [])) < job.size
+        ]
 
     def advance(self, pipeline: Pipeline) -> TargetStatus:
         recorded = self.recorded.get(pipeline.target.name)
@@ -132,6 +139,8 @@ class _Pass:
         for name in task.claims.values():
             if name not in self.seen.claims:
                 return diagnosis.missing_claim(name)
+            if task.nodes > 1 and not self.seen.claims[name].shared:
+                return diagnosis.unshared_claim(name)
         if task.name in self.jobs or work_of(job_labels(task)) in self.stopping:
             return Cause("WaitingForOldPod", "The target's last pod has not stopped yet.")
         taken = self.busy + len(self.create)
@@ -140,10 +149,18 @@ class _Pass:
                 return Cause("WaitingForSlot", f"The claim {name} lacks ReadWriteMany, so Jobs run one at a time.")
         if (limit := self.spec.scheduling.max_parallel) and taken >= limit:
             return Cause("WaitingForSlot", f"scheduling.maxParallel allows {limit} at a time.")
+        for other in (*self.seeking, *self.create.values()):
+            if task.competes_with(other):
+                return Cause("WaitingForSlot", f"{other.target.name} gets its nodes first.")
         return None
 
     def _follow(self, task: Task, job: Job, report: status.Report) -> TargetStatus:
-        pod = self.pods[job.uid][-1] if job.uid in self.pods else None
+        pods = self.pods.get(job.uid, [])
+        if (back_at := gang.comes_back_at(task, job, pods, self.now)) is not None:
+            return self._pause(job, back_at, pods, report)
+        pod = pods[-1] if pods else None
+        if job.size > 1:
+            pod = gang.speaker(job, pods, self.now, refused=job.uid in self.seen.warnings)
         lost = pod is not None and pod.lost(self.now)
         # A Job's last event can overtake its pod's, which holds the outcome.
         if job.finished and (pod is None or pod.ended or lost):
@@ -154,7 +171,7 @@ class _Pass:
             return self._conclude(task, job, pod, report)
         if self.run.suspend:
             return report.of("Suspended")
-        if evicted := [each for each in self.pods.get(job.uid, []) if each.pressured]:
+        if evicted := [each for each in pods if each.pressured]:
             report = _counting(evicted, report)
             if len(report.failed_pods) == MAX_PODS:
                 return self._fail(task, job, evicted[-1], report)
@@ -162,11 +179,19 @@ class _Pass:
             self.replace.add(job.name)
             return report.of("Pending", Cause("NodeLost", f"Node {pod.node} is gone. A new Job resumes the target."))
         if cause_of_wait := diagnosis.waiting(task, job, pod, self.seen):
-            return report.of("Pending", cause_of_wait, job=job.name, pod=pod)
+            return report.of("Pending", gang.counted(cause_of_wait, job, pods), job=job.name, pod=pod)
         overdue = diagnosis.overdue(job, pod, self.now)
         if overdue or pod is None or pod.phase == "Pending":
             return report.of("Pending", overdue, job=job.name, pod=pod, progress=diagnosis.outcome(pod))
         return report.at_work(job.name, pod, diagnosis.outcome(pod) or self.seen.progress.get(pod.uid))
+
+    def _pause(self, job: Job, back_at: float, pods: Sequence[Pod], report: status.Report) -> TargetStatus:
+        """The failed Job stays until then, and so keeps the time."""
+        if self.run.suspend or self.now >= back_at:
+            self.replace.add(job.name)
+        if self.run.suspend:
+            return report.of("Suspended")
+        return report.of("Pending", gang.given_back(back_at, pods, report.recorded), job=job.name)
 
     def _fail(self, task: Task, job: Job, pod: Pod | None, report: status.Report) -> TargetStatus:
         if job.retry == self.spec.retry:

@@ -13,7 +13,7 @@ from wattbench.controller.tasks import Task
 from wattbench.engines import logs
 
 # Waits that end by themselves. Every other reason is a Warning.
-ROUTINE = frozenset({"WaitingForSlot", "WaitingForOldPod", "Queued", "PodStarting"})
+ROUTINE = frozenset({"WaitingForSlot", "WaitingForOldPod", "Queued", "PodStarting", "Gathering"})
 
 _IMAGE_REASONS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _MAX_QUOTE = 500
@@ -38,6 +38,10 @@ def _field(task: Task, name: str) -> str:
 
 def missing_claim(name: str) -> Cause:
     return Cause("ClaimMissing", f"PersistentVolumeClaim {name} does not exist. Create it, or correct claimName.")
+
+
+def unshared_claim(name: str) -> Cause:
+    return Cause("ClaimNotShared", f"Pods on several nodes need {name} at once. Use a claim with ReadWriteMany.")
 
 
 def refused(refusal: Refusal) -> Cause:

@@ -38,14 +38,26 @@ class Owner:
 
 
 def job_labels(task: Task) -> dict[str, str]:
-    target = task.target
-    own = {} if task.step == "download" else {labels.MODEL: target.model.name, labels.VARIANT: target.variant.name}
-    return {"app.kubernetes.io/part-of": "wattbench", labels.RUN: target.run, labels.ROLE: task.stage} | own
+    return {"app.kubernetes.io/part-of": "wattbench"} | task.labels
+
+
+def network_policy(task: Task) -> Object | None:
+    """Servers on several nodes listen beyond loopback. This admits only the target's own pods to them."""
+    if task.nodes == 1:
+        return None
+    own = {"podSelector": {"matchLabels": task.labels}}
+    return {
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "NetworkPolicy",
+        "metadata": {"name": task.name, "labels": job_labels(task)},
+        "spec": own | {"policyTypes": ["Ingress"], "ingress": [{"from": [own]}]},
+    }
 
 
 def build(task: Task, runner: RunnerImage, owner: Owner | None = None, *, openshift: bool = False) -> Object:
     """Raises InputError if the user's pod template cannot be merged."""
     queue = task.spec.scheduling.queue_name
+    indexed = {"completionMode": "Indexed", "completions": task.nodes, "parallelism": task.nodes}
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",
@@ -55,21 +67,23 @@ def build(task: Task, runner: RunnerImage, owner: Owner | None = None, *, opensh
         },
         "spec": {
             "suspend": queue is not None,  # Kueue resumes it, and owns this field from then on
-            **_retries(owner),
+            **({} if task.nodes == 1 else indexed),
+            **_retries(task, owner),
             "template": _customised(task, _template(task, runner, owner, openshift)),
         },
     }
 
 
-def _retries(owner: Owner | None) -> Object:
+def _retries(task: Task, owner: Owner | None) -> Object:
     """A Job cannot tell a preemption from an eviction that the pod brings on itself each time.
 
     The operator can, and counts those evictions. A plain Job must count every disruption, and so gets more pods.
     """
     disrupted = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
+    codes = [pod.EXIT_PERMANENT, *([pod.EXIT_NODES_MISSING] if task.nodes > 1 else [])]
     permanent = {
         "action": "FailJob",
-        "onExitCodes": {"containerName": CONTAINER, "operator": "In", "values": [pod.EXIT_PERMANENT]},
+        "onExitCodes": {"containerName": CONTAINER, "operator": "In", "values": codes},
     }
     pods, rules = (MAX_PODS, [disrupted, permanent]) if owner else (PLAIN_JOB_PODS, [permanent])
     return {"backoffLimit": pods - 1, "podFailurePolicy": {"rules": rules}}
@@ -231,6 +245,9 @@ def _env(task: Task, owner: Owner | None) -> list[Object]:
     }
     if owner:
         env["WATTBENCH_QUEUED_AT"] = {"value": owner.queued_at}
+    if task.nodes > 1:
+        env |= {pod.ADDRESS_ENV: field("status.podIP"), pod.JOB_ID_ENV: job_uid}
+        env[pod.GATHER_ENV] = {"value": str(task.spec.scheduling.gather_seconds)}
     if target.hub_token_secret_ref and target.launches:
         env[pod.HUB_TOKEN_ENV] = secret(target.hub_token_secret_ref)
     if target.api_key_ref:

@@ -111,6 +111,7 @@ class Job:
     suspended: bool = False
     complete: bool = False
     failure: str | None = None
+    size: int = 1  # pods that work at once
 
     @property
     def finished(self) -> bool:
@@ -131,6 +132,7 @@ class Job:
             suspended=body["spec"].get("suspend", False),
             complete="Complete" in holding,
             failure=holding["Failed"].get("message", "") if "Failed" in holding else None,
+            size=body["spec"].get("completions") or 1,
         )
 
 
@@ -167,6 +169,7 @@ class Pod:
     pressured: bool = False  # its node ran short of memory or disk and evicted it
     sidecar_runs_on: bool = False  # the runner has ended, and a container that the kubelet will not stop has not
     claims_devices: bool = False
+    index: int = 0  # within its Job
 
     @property
     def ended(self) -> bool:
@@ -205,6 +208,7 @@ class Pod:
         # The node controller clears Ready alone. A kubelet clears both, unless a readiness gate is the cause.
         unready = message("Ready", "False") is not None and conditions["Ready"].get("reason") != _GATED
         deleted = metadata.get("deletionTimestamp")
+        index = metadata.get("annotations", {}).get("batch.kubernetes.io/job-completion-index", "")
         stopped = {
             found["name"]: "terminated" in found.get("state", {}) for found in status.get("containerStatuses", [])
         }
@@ -227,4 +231,5 @@ class Pod:
             pressured=status.get("reason") == "Evicted" and message("DisruptionTarget", "True") is not None,
             sidecar_runs_on=stopped.get(jobs.CONTAINER, False) and not all(stopped.values()),
             claims_devices=bool(body["spec"].get("resourceClaims")),
+            index=int(index) if index.isdecimal() else 0,
         )

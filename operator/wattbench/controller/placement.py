@@ -36,7 +36,7 @@ def amounts(task: Task) -> tuple[dict[str, str], str]:
     resource = accelerator.resource_name or _DEVICE_RESOURCES.get(accelerator.vendor or "")
     if task.runs_a_server and resource and not device_claim(task):
         whole_node = accelerator.exclusivity == "Accelerators"
-        requests[resource] = str(accelerator.devices_per_node if whole_node else max(1, task.target.devices))
+        requests[resource] = str(accelerator.devices_per_node if whole_node else max(1, task.target.per_node.devices))
     return requests, chosen.shared_memory or f"{shared}Gi"
 
 
@@ -53,7 +53,7 @@ def whole_gpus(task: Task) -> list[dict[str, Any]]:
     if sharing.sign(accelerator) or "/mig-" in (accelerator.resource_name or ""):
         return []
     # Alone on its node, a pod with one time slice has the whole GPU. Two slices may be of one GPU, and MPS caps each.
-    harmless = accelerator.exclusivity == "Node" and task.target.devices == 1
+    harmless = accelerator.exclusivity == "Node" and task.target.per_node.devices == 1
     return [
         {"key": label, "operator": "NotIn", "values": [sharing.MPS] if harmless else [sharing.MPS, slicing]}
         for label, slicing in sharing.STRATEGIES.items()
@@ -62,8 +62,11 @@ def whole_gpus(task: Task) -> list[dict[str, Any]]:
 
 def anti_affinity(task: Task) -> list[dict[str, Any]]:
     """Keeps the pod off nodes that have other work and, by the scheduler's symmetry, other work off its node."""
-    if not task.runs_a_server or task.target.accelerator.exclusivity != "Node":
+    if not task.runs_a_server:
         return []
+    if task.target.accelerator.exclusivity != "Node":  # a target's own pods still take a node each
+        apart = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": task.labels}}
+        return [apart] if task.nodes > 1 else []
     name = "kubernetes.io/metadata.name"
     # Every namespace has this label, but Kubernetes 1.34's scheduler also tries the selector on no labels at all.
     # NotIn alone would match then, and so take in kube-system.

@@ -27,21 +27,27 @@ def render(
     ]
     if not rendered:
         raise InputError("--stage: nothing to prepare, which takes spec.cache and a model to download; use measure")
+    policies = [policy for task in wanted.values() if (policy := jobs.network_policy(task))]
+    for each in (*policies, *rendered) if run.metadata.namespace else ():
+        each["metadata"]["namespace"] = run.metadata.namespace
     for job in rendered:
-        if run.metadata.namespace:
-            job["metadata"]["namespace"] = run.metadata.namespace
         if run.spec.ttl_seconds_after_finished is not None:
             job["spec"]["ttlSecondsAfterFinished"] = run.spec.ttl_seconds_after_finished
-    return rendered
+    return [*policies, *rendered]
 
 
-def notes(run: BenchmarkRun, stage: Stage, count: int, runner: jobs.RunnerImage) -> list[str]:
+def notes(run: BenchmarkRun, stage: Stage, rendered: Sequence[dict[str, Any]], runner: jobs.RunnerImage) -> list[str]:
     """What the operator would have seen to, and the user now must."""
-    found = []
+    found, count = [], sum(each["kind"] == "Job" for each in rendered)
     if runner.reference == DEFAULT_IMAGE:
         found.append(f"{DEFAULT_IMAGE} is in no registry; unless the nodes hold it, push it and give --runner-image")
     if stage == "measure" and run.spec.cache:
         found.append("apply `--stage prepare` first and let it finish, or these Jobs download while they hold devices")
     if count > (run.spec.scheduling.max_parallel or count):
         found.append(f"plain Jobs ignore scheduling.maxParallel, so all {count} start at once; pick with --target")
+    if count < len(rendered):
+        found.append(
+            f"a Job that lacks some of its nodes for {run.spec.scheduling.gather_seconds} s fails, to give the others "
+            "back; delete it and apply it again when they are free"
+        )
     return found

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from wattbench import plan
+from wattbench.api import labels
 from wattbench.api.accelerators import Accelerator, Resources, Server
 from wattbench.api.errors import InputError
 from wattbench.api.model import Model, digest
@@ -42,6 +43,22 @@ class Task:
         return self.step == "measure" and self.target.launches
 
     @property
+    def nodes(self) -> int:
+        return self.target.variant.nodes if self.step == "measure" else 1
+
+    def competes_with(self, other: "Task") -> bool:
+        """Whether one could leave the other with only part of its nodes. Kueue sees to that itself."""
+        alike = self.runs_a_server and other.runs_a_server and self.place == other.place
+        return alike and max(self.nodes, other.nodes) > 1 and not self.spec.scheduling.queue_name
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """Those that tell its pods from all others."""
+        target = self.target
+        own = {labels.MODEL: target.model.name, labels.VARIANT: target.variant.name}
+        return {labels.RUN: target.run, labels.ROLE: self.stage} | ({} if self.step == "download" else own)
+
+    @property
     def claims(self) -> dict[str, str]:
         """The claims that it mounts, by volume name."""
         used = {"results": self.spec.results, "cache": self.spec.cache if self.target.launches else None}
@@ -62,12 +79,13 @@ def pipelines(run: BenchmarkRun, uid: str = "") -> list[Pipeline]:
     spec, targets = run.spec, plan.targets(run)
     places = {accelerator.name: f"spec.accelerators[{index}]" for index, accelerator in enumerate(spec.accelerators)}
     claims = [claim and claim.claim_name for claim in (spec.results, spec.cache)]
-    queueing = _chosen(spec.scheduling, "max_parallel")
+    queueing = _chosen(spec.scheduling, "max_parallel", "gather_seconds")
 
     def task(step: Step, target: plan.Target, identity: Any, place: str) -> Task:
         suffix = ("-compile-" if step == "compile" else "-") + digest([identity, step, claims, queueing, uid], 10)
         words = f"{target.run}-{target.name}".replace(".", "-")
-        return Task(words[: 63 - len(suffix)].rstrip("-") + suffix, step, target, spec, place, run.metadata.namespace)
+        room = 63 if target.variant.nodes == 1 else 60  # an Indexed Job's pods are named after it and their index
+        return Task(words[: room - len(suffix)].rstrip("-") + suffix, step, target, spec, place, run.metadata.namespace)
 
     downloads: dict[tuple[str, ...], Task] = {}
     # A Qualcomm accelerator's `prepare` is meant for the compiler, so another's suits the download better.
@@ -86,8 +104,9 @@ def pipelines(run: BenchmarkRun, uid: str = "") -> list[Pipeline]:
             steps.append(task("compile", target, [compiled, target.results_path], place))
         identity = _chosen(target)
         identity["accelerator"].pop("prepare", None)
+        patience = {"gatherSeconds": spec.scheduling.gather_seconds} if target.variant.nodes > 1 else {}
         found.append(
-            Pipeline(target, digest([identity, claims], 10), (*steps, task("measure", target, identity, place)))
+            Pipeline(target, digest([identity, claims], 10), (*steps, task("measure", target, identity | patience, place)))
         )
     return found
 

@@ -44,6 +44,7 @@ class Resource:
 RUNS = Resource(labels.GROUP, labels.VERSION, labels.PLURAL)
 JOBS = Resource("batch", "v1", "jobs", labels.RUN)
 PODS = Resource("", "v1", "pods", labels.RUN)
+POLICIES = Resource("networking.k8s.io", "v1", "networkpolicies")
 EVENTS = Resource("", "v1", "events")
 CLAIMS = Resource("", "v1", "persistentvolumeclaims")
 
@@ -120,6 +121,14 @@ class Client:
             if not (token := page["metadata"].get("continue")):
                 return
             query["continue"] = token
+
+    async def ensure(self, path: str, body: Object) -> None:
+        """Creates the object, unless there is one of its name."""
+        try:
+            await self.read("POST", path, body, fieldValidation="Strict")
+        except ApiError as error:
+            if error.status != 409:
+                raise
 
     async def delete(self, path: str, **preconditions: str) -> bool:
         """False if the object is gone or has changed. The API's default for a Job would leave its pods running."""

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
@@ -47,8 +48,8 @@ class Observer:
         claims = {name: await self._shared(self._claim, run.namespace, name) for name in names}
 
         live = [pod for pod in pods if not pod.ended]
-        staffed, long_ago = {pod.owner for pod in live}, time.time() - _PATIENCE_S
-        stalled = [job.created for job in jobs if not job.finished and job.uid not in staffed]
+        staffed, long_ago = Counter(pod.owner for pod in live), time.time() - _PATIENCE_S
+        stalled = [job.created for job in jobs if not job.finished and staffed[job.uid] < job.size]
         stalled += [pod.created for pod in live if pod.node and pod.phase == "Pending" and not pod.sandbox_ready]
         stalled += [pod.created for pod in live if pod.node is None and pod.claims_devices]
         warnings = (

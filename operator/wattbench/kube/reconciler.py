@@ -16,7 +16,7 @@ from wattbench.controller.objects import Job, Key, Pod, Run, timestamp
 from wattbench.controller.observations import Refusal
 from wattbench.controller.tasks import Task
 from wattbench.kube import metrics
-from wattbench.kube.client import CALL_ERRORS, EVENTS, JOBS, PODS, RUNS, ApiError, Client
+from wattbench.kube.client import CALL_ERRORS, EVENTS, JOBS, PODS, POLICIES, RUNS, ApiError, Client
 from wattbench.kube.mirror import Mirror
 from wattbench.kube.observer import Observer
 from wattbench.kube.queue import WorkQueue
@@ -117,6 +117,9 @@ class Reconciler:
         job = jobs.build(task, self._runner, owner, openshift=await self._observer.is_openshift())
         job["metadata"]["ownerReferences"] = [_reference(run) | {"controller": True}]
         try:
+            if policy := jobs.network_policy(task):  # first, so that no server ever listens without it
+                policy["metadata"]["ownerReferences"] = [_reference(run)]
+                await self._client.ensure(POLICIES.path(run.namespace), policy)
             self.jobs.put(await self._client.call("POST", JOBS.path(run.namespace), job, fieldValidation="Strict"))
         except ApiError as error:
             # The name holds the run's uid, so a Job that already has it is ours, and the watch will bring it.

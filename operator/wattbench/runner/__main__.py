@@ -24,6 +24,7 @@ from wattbench.runner.prepare.model import prepare
 from wattbench.runner.progress import Reporter
 from wattbench.runner.secrets import secret_values
 from wattbench.runner.site import Site
+from wattbench.runner.team import link
 from wattbench.runner.team.gathering import NodesMissingError
 from wattbench.runner.together import take_part
 
@@ -33,7 +34,7 @@ EXIT_TERMINATED = 128 + signal.SIGTERM
 
 def main(stage: str) -> int:
     os.umask(0o002)  # pods of different users share one group and one volume
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(EXIT_TERMINATED))
+    signal.signal(signal.SIGTERM, _terminate)
     reporter = Reporter(lambda progress: _write(pod.PROGRESS_PREFIX + progress.model_dump_json()), _say)
     threading.Thread(target=_beat, args=[reporter], daemon=True).start()
     code, reason, message = 0, "", ""
@@ -86,6 +87,11 @@ def _attempt(target: Target, reporter: Reporter, site: Site) -> None:
         attempt.run()
     finally:
         attempt.conclude()
+
+
+def _terminate(*_: object) -> None:
+    link.disarm()  # the other pods may be ending too, and this one must not wait for them again
+    sys.exit(EXIT_TERMINATED)
 
 
 def _beat(reporter: Reporter) -> None:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 import httpx
@@ -18,6 +18,7 @@ from wattbench.runner.serve.log import ServerLog
 from wattbench.runner.serve.servers import ServerDiedError, Servers
 from wattbench.runner.site import Site
 from wattbench.runner.team.calls import Team
+from wattbench.runner.team.link import NodeLost
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ class Spread(Launched):
                 _require_reach(up)
                 yield up
         finally:
-            team.tell("stop")
+            with suppress(NodeLost):  # the fault at hand matters more
+                team.tell("stop")
 
     def processes(self, up: Servers) -> Callable[[], list[psutil.Process]] | None:
         return super().processes(replace(up, urls=up.urls[: self.target.replicas]))

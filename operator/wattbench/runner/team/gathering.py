@@ -85,7 +85,7 @@ def lead(seat: Seat) -> Iterator[Team]:
                 if time.monotonic() > deadline:
                     came = ", ".join([seat.node, *(link.node for link in links.values())])
                     count = f"only {len(links) + 1} of {seat.size} pods"
-                    raise NodesMissingError(f"{count} had started after {seat.patience_s} s, on {came}")
+                    raise NodesMissingError(f"{count} had joined after {seat.patience_s} s, on {came}")
                 with suppress(TimeoutError):
                     link = Link(door.accept()[0], "a node")
                     if index := _admit(link, seat):
@@ -119,7 +119,7 @@ def join(seat: Seat) -> Iterator[tuple[Link, str]]:
                 yield welcome
                 return
         time.sleep(_POLL_S)
-    raise NodesMissingError(f"the pod on {seat.node} waited {seat.patience_s} s, and not all {seat.size} pods started")
+    raise NodesMissingError(f"the pod on {seat.node} waited {seat.patience_s} s, and not all {seat.size} pods joined")
 
 
 def _call(seat: Seat, left_s: float, stack: ExitStack) -> tuple[Link, str] | None:
