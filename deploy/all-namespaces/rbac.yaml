@@ -12,6 +12,7 @@ rules:
   - {apiGroups: [wattbench.dev], resources: [benchmarkruns], verbs: [list, watch, delete]}
   - {apiGroups: [wattbench.dev], resources: [benchmarkruns/status], verbs: [patch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, create, delete]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods/log, persistentvolumeclaims], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [list, create]}

@@ -213,7 +213,7 @@ spec:
                           type: array
                           description: Replaces the engine's program, such as `vllm serve`. For Custom it is the whole command,
                             with `{port}`, `{model}` and `{devices}` filled in; the server must listen on 127.0.0.1 at that
-                            port.
+                            port. On several nodes it must listen on `{host}`, and ask for the API key `{key}`.
                         args:
                           default: []
                           description: Arguments for every model on this accelerator. The model's follow them, then the variant's.
@@ -864,8 +864,15 @@ spec:
                             type: integer
                           replicas:
                             default: 1
-                            description: Servers on the node, each on `devices` devices of its own. Requests go to the least
+                            description: Servers on each node, each on `devices` devices of its own. Requests go to the least
                               busy.
+                            maximum: 64
+                            minimum: 1
+                            type: integer
+                          nodes:
+                            default: 1
+                            description: Nodes that each run `replicas` servers. More than one needs a cluster, and claims
+                              with ReadWriteMany.
                             maximum: 64
                             minimum: 1
                             type: integer
@@ -1712,6 +1719,13 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                     description: Kueue LocalQueue that admits the Jobs.
+                  gatherSeconds:
+                    default: 300
+                    description: How long a target of several nodes holds some of them while it waits for the rest. Then it
+                      gives them back.
+                    maximum: 86400
+                    minimum: 5
+                    type: integer
                 type: object
                 description: How the Jobs are queued.
                 default: {}

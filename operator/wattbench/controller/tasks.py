@@ -106,7 +106,9 @@ def pipelines(run: BenchmarkRun, uid: str = "") -> list[Pipeline]:
         identity["accelerator"].pop("prepare", None)
         patience = {"gatherSeconds": spec.scheduling.gather_seconds} if target.variant.nodes > 1 else {}
         found.append(
-            Pipeline(target, digest([identity, claims], 10), (*steps, task("measure", target, identity | patience, place)))
+            Pipeline(
+                target, digest([identity, claims], 10), (*steps, task("measure", target, identity | patience, place))
+            )
         )
     return found
 

@@ -9,7 +9,7 @@ from wattbench.api.errors import InputError
 from wattbench.api.serving import Serving
 from wattbench.engines import logs, settings, threads
 from wattbench.engines.arguments import Arguments, Syntax
-from wattbench.engines.engine import LOOPBACK, MANAGED, Command, Engine, Request
+from wattbench.engines.engine import MANAGED, Command, Engine, Request
 from wattbench.engines.product import Advice, Ask, Sample, count, text
 from wattbench.engines.vendors import vendor_of
 

@@ -73,7 +73,9 @@ def open_on_all(target: Target, team: Team | None, *, is_metered: bool) -> Itera
         if team is None:
             yield own
             return
-        found = dict(zip(team.nodes, [Equipment(own.inventory, cpu_model()), *team.ask(Equipment, "open")], strict=True))
+        found = dict(
+            zip(team.nodes, [Equipment(own.inventory, cpu_model()), *team.ask(Equipment, "open")], strict=True)
+        )
         for node, each in found.items():
             if each.kind(target) != (ours := found[team.node].kind(target)):
                 seen = f"{team.node} has {ours}, and {node} has {each.kind(target)}"
