@@ -21,6 +21,8 @@ parser.add_argument("--prompt", type=int, help="count every prompt as this many 
 parser.add_argument("--stubborn", action="store_true")
 parser.add_argument("--no-metrics", action="store_true")
 parser.add_argument("--port", type=int, default=0)
+parser.add_argument("--host", default="127.0.0.1")
+parser.add_argument("--api-key")
 parser.add_argument("--no-enable-prefix-caching", action="store_true")
 args = parser.parse_known_args()[0]
 engine, work, totals = Engine(Physics(**args.physics)), asyncio.Event(), {"busy_s": 0, "peak": 0}
@@ -134,6 +136,9 @@ async def serve(reader, writer):
                 status, data = (404, b"") if text is None else (200, text.encode())
                 writer.write(b"HTTP/1.1 %d X\r\ncontent-length: %d\r\n\r\n%s" % (status, len(data), data))
                 continue
+            if args.api_key and f"bearer {args.api_key.lower()}\r" not in head:
+                writer.write(b"HTTP/1.1 401 X\r\ncontent-length: 0\r\n\r\n")
+                continue
             job = job_of(json.loads(body), writer)
             writer.write(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n")
             engine.waiting.append(job)
@@ -146,7 +151,7 @@ async def serve(reader, writer):
 
 
 async def main():
-    server = await asyncio.start_server(serve, "127.0.0.1", args.port, backlog=4096)
+    server = await asyncio.start_server(serve, args.host, args.port, backlog=4096)
     print(server.sockets[0].getsockname()[1], flush=True)
     await run_steps()
 
