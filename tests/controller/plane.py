@@ -178,6 +178,7 @@ class Operator:
         ("wattbench.dev", "benchmarkruns", "list watch delete"),
         ("wattbench.dev", "benchmarkruns/status", "patch"),
         ("batch", "jobs", "list watch create delete"),
+        ("networking.k8s.io", "networkpolicies", "create"),
         ("", "pods", "list watch"),
         ("", "pods/log", "get"),
         ("", "events", "list create"),

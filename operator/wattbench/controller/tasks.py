@@ -105,11 +105,8 @@ def pipelines(run: BenchmarkRun, uid: str = "") -> list[Pipeline]:
         identity = _chosen(target)
         identity["accelerator"].pop("prepare", None)
         patience = {"gatherSeconds": spec.scheduling.gather_seconds} if target.variant.nodes > 1 else {}
-        found.append(
-            Pipeline(
-                target, digest([identity, claims], 10), (*steps, task("measure", target, identity | patience, place))
-            )
-        )
+        steps.append(task("measure", target, identity | patience, place))
+        found.append(Pipeline(target, digest([identity, claims], 10), tuple(steps)))
     return found
 
 

@@ -1,4 +1,4 @@
-"""The devices of several nodes as one set. Each pod samples its own, and their times are moved to the leader's clock."""
+"""The devices of several nodes as one set. Each pod samples its own, and the times are moved to the leader's clock."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -73,9 +73,8 @@ def open_on_all(target: Target, team: Team | None, *, is_metered: bool) -> Itera
         if team is None:
             yield own
             return
-        found = dict(
-            zip(team.nodes, [Equipment(own.inventory, cpu_model()), *team.ask(Equipment, "open")], strict=True)
-        )
+        equipment = [Equipment(own.inventory, cpu_model()), *team.ask(Equipment, "open")]
+        found = dict(zip(team.nodes, equipment, strict=True))
         for node, each in found.items():
             if each.kind(target) != (ours := found[team.node].kind(target)):
                 seen = f"{team.node} has {ours}, and {node} has {each.kind(target)}"

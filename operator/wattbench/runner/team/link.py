@@ -40,10 +40,12 @@ class Link:
             self.lose()
 
     def receive(self, kind: type[T], most_bytes: int = -1) -> T:
+        line = b""
         with suppress(OSError):
-            if (line := self._lines.readline(most_bytes)).endswith(b"\n"):
-                return msgspec.json.decode(line, type=kind)
-        self.lose()
+            line = self._lines.readline(most_bytes)
+        if not line.endswith(b"\n"):
+            self.lose()
+        return msgspec.json.decode(line, type=kind)
 
     def lose(self) -> NoReturn:
         disarm()
