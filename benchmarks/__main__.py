@@ -20,6 +20,7 @@ OPTIONS = {
     "analysis": ["--scale", "10", "--rounds", "1", "--requests", "0"],
     "report": ["--scale", "10", "--rounds", "1"],
     "node_time": [],
+    "nodes": [],
 }
 ON_THE_TEST_CLUSTER = """
     scripts/cluster/install && scripts/cluster/images && scripts/cluster/up || exit
@@ -30,7 +31,7 @@ ON_THE_TEST_CLUSTER = """
 missed = []
 for name in sys.argv[1:] or OPTIONS:
     print(f"\n== {name}", flush=True)
-    prefix = ["bash", "-c", ON_THE_TEST_CLUSTER, "-"] if name == "node_time" else []
+    prefix = ["bash", "-c", ON_THE_TEST_CLUSTER, "-"] if name in ("node_time", "nodes") else []
     if subprocess.run([*prefix, sys.executable, "-m", f"benchmarks.{name}", *OPTIONS[name]]).returncode:
         missed.append(name)
 sys.exit(f"missed: {', '.join(missed)}" if missed else 0)
