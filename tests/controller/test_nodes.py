@@ -50,7 +50,10 @@ def test_a_run_that_has_only_some_of_its_nodes_says_so_gives_them_back_and_comes
     message = tenant.reaches(phase="Pending", reason="NodesMissing")["message"]
     assert "tries again at 2099" in message
     assert "anti-affinity" in message
-    until(lambda: [each["status"]["phase"] for each in tenant.pods()] == ["Failed"])
+    until(lambda: all("deletionTimestamp" in each["metadata"] for each in tenant.pods() if each["status"]["phase"] != "Failed"))
+    for each in tenant.pods():
+        if "deletionTimestamp" in each["metadata"]:  # it may have got the freed node just before
+            tenant.plane.delete(f"{tenant.core}/pods/{each['metadata']['name']}", gracePeriodSeconds=0)
 
     tenant.node("two")
     tenant.end(pod, 3, WAITED)  # as if that had been long ago
