@@ -1,5 +1,7 @@
 /* Preloaded, it sets the wall clock ahead by STANDIN_SKEW_S in the second pod of an Indexed Job, and nowhere else. */
 #define _GNU_SOURCE
+#include <dlfcn.h>
+#include <semaphore.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -16,4 +18,10 @@ int clock_gettime(clockid_t clock, struct timespec *now) {
     int failed = syscall(SYS_clock_gettime, clock, now);
     if (!failed && clock == CLOCK_REALTIME) now->tv_sec += skew_s;
     return failed;
+}
+
+/* The kernel's clock is not ahead, so a deadline is set back again. */
+int sem_timedwait(sem_t *semaphore, const struct timespec *deadline) {
+    int (*wait)(sem_t *, const struct timespec *) = dlsym(RTLD_NEXT, "sem_timedwait");
+    return wait(semaphore, &(struct timespec){deadline->tv_sec - skew_s, deadline->tv_nsec});
 }

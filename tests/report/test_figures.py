@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 import wattbench
 from tests.synthetic import Series
-from wattbench.analysis.read.folders import Folder
 from wattbench.analysis.report.curves import pareto
 from wattbench.api.errors import InputError
+from wattbench.results.folders import Folder
 
 
 def lines(axes, marker):
@@ -110,7 +110,7 @@ def test_no_chunk_times_are_read(showcase, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("sections", "model", "message"),
-    [(["heat"], None, "the sections are load, "), ([], "llama", "the models are agent, encoder, mixed, rag")],
+    [(["heat"], None, "the sections are accelerators, load, "), ([], "llama", "the models are agent, encoder, mixed, rag")],
 )
 def test_an_unknown_name_lists_the_choices(showcase, sections, model, message):
     with pytest.raises(InputError, match=message):

@@ -60,6 +60,10 @@ def percent(value: Any) -> str:
     return MISSING if value is None or not math.isfinite(value) else f"{value:.1%}"
 
 
+def change(value: Any) -> str:
+    return MISSING if value is None or not math.isfinite(value) else f"{value:+.1%}"
+
+
 def between(low: Any, high: Any) -> str:
     """A range of shares. Either end may be unknown."""
     if pd.isna(low) or pd.isna(high):
@@ -78,7 +82,8 @@ def word(value: Any) -> str:
     """Text from the results, on one line and with nothing that a terminal would act on."""
     if not isinstance(value, str) or not value:
         return MISSING
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in " ".join(value.split()))
+    line = " ".join(value.split())
+    return line if line.isprintable() else "".join(each if each.isprintable() else repr(each)[1:-1] for each in line)
 
 
 def count(amount: int, noun: str) -> str:

@@ -15,6 +15,7 @@ from wattbench.api import pod
 from wattbench.api.errors import InputError, TargetError
 from wattbench.inputs.files import read_inputs
 from wattbench.plan import Target
+from wattbench.results.posts import Poster
 from wattbench.results.store import Store
 from wattbench.runner.attempt import Attempt
 from wattbench.runner.commit import cold_start
@@ -83,9 +84,12 @@ def _work(stage: str, reporter: Reporter) -> None:
 
 def _attempt(target: Target, reporter: Reporter, site: Site) -> None:
     attempt = Attempt(target, read_inputs(target, site.locate), site, reporter)
+    reporter.followers.append(poster := Poster(site.results, target.name))
     try:
         attempt.run()
     finally:
+        reporter.followers.remove(poster)
+        poster.close()
         attempt.conclude()
 
 

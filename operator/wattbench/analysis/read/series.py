@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from wattbench.analysis.frames import Row, groups, records
 from wattbench.verdicts import ALIKE
 
 FILES_MISSING = "FilesMissing"  # a flag that a cell gets as it is read
@@ -26,8 +27,10 @@ class Selection:
     attempts: pd.DataFrame
 
 
-def select(cells: pd.DataFrame, skipped: pd.DataFrame, attempts: pd.DataFrame, *, every: bool = False) -> Selection:
-    """The series that each target worked on last, or `every` series, never merged."""
+def select(
+    cells: pd.DataFrame, skipped: pd.DataFrame, attempts: pd.DataFrame, *, every: bool = False, empty: bool = False
+) -> Selection:
+    """The series that each target worked on last, or `every` one with cells, or the `empty` too; never merged."""
     # An attempt that failed before its series was known has none; it counts against the target's latest.
     events = pd.concat(
         [frame[["run", "model", "accelerator", *_KEY, "started_at"]] for frame in (cells, skipped, attempts)]
@@ -38,7 +41,7 @@ def select(cells: pd.DataFrame, skipped: pd.DataFrame, attempts: pd.DataFrame, *
     found["latest"] = ~found.duplicated(["run", "target"], keep="last")
     measured = _among(found, cells, _KEY)
     found["other_series"] = measured.groupby([found["run"], found["target"]], dropna=False).transform("sum") - measured
-    targets = found[found["latest"] | (every & measured)].drop(columns="started_at")
+    targets = found[found["latest"] | (every & measured) | empty].drop(columns="started_at")
     targets = targets.assign(name=_names(targets)).sort_values(["model", "target", "run"], kind="stable")
 
     names = targets[["name", *_KEY]]
@@ -108,7 +111,8 @@ def _describe(
     for column, count in counts.items():
         described[column] = count.reindex(described.index, fill_value=0).astype(int)
     described["cells_planned"] = tried["cells_planned"].last()
-    histories = {str(name): history for name, history in tried}
+    told = ["name", "outcome", "started_at", "finished_at", "cells_measured", "cells_reused"]
+    histories = {rows[0]["name"]: rows for rows in groups(records(attempts, told), ["name"])}
     flags = cells.set_index("name")["flags"].explode()
     broken = set(flags.index[flags == FILES_MISSING])
     described["state"] = [
@@ -118,15 +122,17 @@ def _describe(
     return described.reset_index()
 
 
-def _state(history: pd.DataFrame | None, held: int, invalid: int, *, is_whole: bool) -> str:
+def _state(history: list[Row] | None, held: int, invalid: int, *, is_whole: bool) -> str:
     """`complete`, `failed`, or `partial`: still running, interrupted, killed, or not copied whole."""
     if history is None:
         return "partial"
-    last = history.iloc[-1]
+    last = history[-1]
     # An earlier attempt can outlast a later rival, and finish the work.
-    done = history[(history["outcome"] == "Succeeded") & ~(history["finished_at"] < last["started_at"])]
-    if done.empty:
+    succeeded = [row for row in history if row["outcome"] == "Succeeded"]
+    began = last["started_at"]
+    done = [row for row in succeeded if not (began and row["finished_at"] and row["finished_at"] < began)]
+    if not done:
         return "failed" if last["outcome"] == "Failed" else "partial"
-    if not is_whole or held < done[["cells_measured", "cells_reused"]].iloc[-1].sum():
+    if not is_whole or held < (done[-1]["cells_measured"] or 0) + (done[-1]["cells_reused"] or 0):
         return "partial"
     return "complete" if held > invalid else "failed"
