@@ -9,7 +9,7 @@ from wattbench.api.errors import InputError
 from wattbench.api.serving import Serving
 from wattbench.engines import logs, settings, threads
 from wattbench.engines.arguments import Arguments, Syntax
-from wattbench.engines.engine import LOOPBACK, MANAGED, Command, Engine, Request
+from wattbench.engines.engine import MANAGED, Command, Engine, Request
 from wattbench.engines.product import Advice, Ask, Sample, count, text
 from wattbench.engines.vendors import vendor_of
 
@@ -150,12 +150,12 @@ class LlamaCpp(Engine):
             defaults["--cache-ram"] = None if request.caching else 0
         argv = [
             *(serving.accelerator.server.command or ["llama-server"]),
-            *("--model", request.model, "--alias", name, "--host", LOOPBACK, "--port", str(request.port)),
+            *("--model", request.model, "--alias", name, "--host", request.host, "--port", str(request.port)),
             *arguments.unless_given(settings.flags(serving, _SYNTAX) | defaults),
             *(flag for flag in switches if not arguments.has(flag)),
             *serving.args,
         ]
-        return Command(argv, name, dict.fromkeys(_RESERVED_ENV))
+        return Command(argv, name, dict.fromkeys(_RESERVED_ENV) | {"LLAMA_API_KEY": request.key})
 
     def tuning(
         self, serving: Serving, replica: int, cpus: threads.Cpus, device_models: Sequence[str]
