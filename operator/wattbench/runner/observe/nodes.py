@@ -32,7 +32,7 @@ class Equipment:
 @dataclass(kw_only=True)
 class _SpreadHardware(Hardware):
     own: Hardware
-    team: Team = field()
+    team: Team = field()  # required here
 
     def mark(self) -> None:
         self.own.mark()
