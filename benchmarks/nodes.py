@@ -51,7 +51,9 @@ def scale(tenant, volume):
     ]
     load = {"outputTokens": [SERVICE.output], "concurrency": None, "repeats": None, "minDurationSeconds": 4}
     goals = {"slo": slo_of(SERVICE), "search": {"maxConcurrency": 384}, "scheduling": {"maxParallel": 1}}
-    run = Run(tenant, volume, "scale", accelerators=[gpu], models=on_both_nodes(variants=variants), workload=load, **goals)
+    run = Run(
+        tenant, volume, "scale", accelerators=[gpu], models=on_both_nodes(variants=variants), workload=load, **goals
+    )
     run.apply()
     tenant.kubectl("wait", "benchmarkrun/scale", "--for=condition=Finished", "--timeout=1h")
 

@@ -50,7 +50,11 @@ def test_a_run_that_has_only_some_of_its_nodes_says_so_gives_them_back_and_comes
     message = tenant.reaches(phase="Pending", reason="NodesMissing")["message"]
     assert "tries again at 2099" in message
     assert "anti-affinity" in message
-    until(lambda: all("deletionTimestamp" in each["metadata"] for each in tenant.pods() if each["status"]["phase"] != "Failed"))
+    until(
+        lambda: all(
+            "deletionTimestamp" in each["metadata"] for each in tenant.pods() if each["status"]["phase"] != "Failed"
+        )
+    )
     for each in tenant.pods():
         if "deletionTimestamp" in each["metadata"]:  # it may have got the freed node just before
             tenant.plane.delete(f"{tenant.core}/pods/{each['metadata']['name']}", gracePeriodSeconds=0)
@@ -69,7 +73,12 @@ def test_plain_jobs_come_with_their_policy_and_kueue_can_admit_them_whole(tenant
     policy, job = render(run, "measure", [], RunnerImage(), openshift=False)
     tenant.plane.create(f"/apis/networking.k8s.io/v1/namespaces/{tenant.name}/networkpolicies", policy)
     spec = tenant.plane.create(tenant.batch, job)["spec"]
-    assert (spec["suspend"], spec["completionMode"], spec["parallelism"], spec["completions"]) == (True, "Indexed", 4, 4)
+    assert (spec["suspend"], spec["completionMode"], spec["parallelism"], spec["completions"]) == (
+        True,
+        "Indexed",
+        4,
+        4,
+    )
     assert spec["podFailurePolicy"]["rules"][0]["onExitCodes"]["values"] == [2, 3]
 
 
@@ -77,7 +86,10 @@ def test_two_runs_that_gave_their_nodes_back_together_come_again_apart():
     run = a_run(models=on_nodes(2))
 
     def pause_s(uid):
-        state = [a_job(run, uid=uid, size=2, failure="")], [a_pod(run, owner=uid, phase="Failed", exit=Exit("", 3, "", THEN))]
+        state = (
+            [a_job(run, uid=uid, size=2, failure="")],
+            [a_pod(run, owner=uid, phase="Failed", exit=Exit("", 3, "", THEN))],
+        )
         return next(later for later in range(0, 1000, 10) if step(run, *state, now=THEN + later).delete)
 
     pauses = [pause_s(f"job-{number}") for number in range(8)]

@@ -44,7 +44,9 @@ def test_energy_is_of_one_window_whatever_the_clocks_say_and_a_slow_node_is_name
     assert list(cell.replica_nodes) == ["node0", "node0", "node1", "node1"]
     assert list(cell.replica_latency_s) == pytest.approx([0.16, 0.16, 0.3, 0.3], rel=0.15)
     assert list(cell.replica_shares) == pytest.approx([0.326, 0.326, 0.174, 0.174], abs=0.03)
-    assert re.match(r"node1 took (1\.9|2\.0)\d times as long as the", cell.findings[list(cell["flags"]).index("SlowNode")])
+    assert re.match(
+        r"node1 took (1\.9|2\.0)\d times as long as the", cell.findings[list(cell["flags"]).index("SlowNode")]
+    )
 
 
 def test_losing_either_pod_voids_only_the_cell_in_hand_and_each_attempt_has_its_own_key(pods_of):
@@ -99,7 +101,9 @@ def test_pods_that_wait_in_vain_end_their_job_and_a_caller_without_proof_is_not_
         with socket.create_connection(tuple(json.loads(card.read_text()))) as caller:
             caller.sendall(greeting)
             assert caller.recv(100) == b""
-    assert [(pods.outcome(index)["code"], pods.outcome(index)["reason"]) for index in (0, 2)] == [(3, "NodesMissing")] * 2
+    assert [(pods.outcome(index)["code"], pods.outcome(index)["reason"]) for index in (0, 2)] == [
+        (3, "NodesMissing")
+    ] * 2
     assert "only 2 of 3 pods had joined after 5 s, on node0, node2" in pods.outcome()["message"]
     assert not list(pods.results.glob(".nodes/*"))
 
@@ -119,10 +123,17 @@ def test_pods_that_are_all_told_to_stop_do_not_wait_for_each_other(pods_of):
     [
         ("gh200", STAND_IN, "NodesDiffer", r"node0 has .*Stand-in GPU.* node1 has .*GH200"),
         ("no-driver", STAND_IN, "AcceleratorMissing", "^on node1: "),
-        ("", [sys.executable, str(SERVER), *ADDRESS[:4], "--unheeded={key}"], "ServerUnprotected", "without the API key"),
+        (
+            "",
+            [sys.executable, str(SERVER), *ADDRESS[:4], "--unheeded={key}"],
+            "ServerUnprotected",
+            "without the API key",
+        ),
     ],
 )
-def test_what_would_give_a_wrong_number_or_an_open_server_fails(pods_of, gpus, tmp_path, faults, server, reason, message):
+def test_what_would_give_a_wrong_number_or_an_open_server_fails(
+    pods_of, gpus, tmp_path, faults, server, reason, message
+):
     pods = pods_of(spread(server, "NVIDIA"))
     pods.start(0, **gpus, STANDIN_STATE=str(tmp_path / "0"))
     pods.start(1, **gpus, STANDIN_STATE=str(tmp_path / "1"), STANDIN_FAULTS=faults)

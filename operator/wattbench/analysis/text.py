@@ -1,6 +1,7 @@
 """Plain tables and paragraphs that fit a given width. They hold no escape codes, whatever the results hold."""
 
 import math
+import re
 import shutil
 import sys
 import textwrap
@@ -86,6 +87,11 @@ def word(value: Any) -> str:
     return line if line.isprintable() else "".join(each if each.isprintable() else repr(each)[1:-1] for each in line)
 
 
+def natural(name: str) -> list[str | int]:
+    """A key that sorts x8 before x16."""
+    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]{1,18})", name))]
+
+
 def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
@@ -142,6 +148,10 @@ def section(
     given: dict[str, Column] = {**({"target": (target, word)} if target else {}), **axes(rows, at), **columns}
     cells = {heading: how if isinstance(how, list) else each(rows, *how) for heading, how in given.items()}
     left = [heading for heading, how in given.items() if isinstance(how, tuple) and how[1] is word]
+    if target and (names := cells["target"]) == sorted(names) and len(notes) == len(names):  # else it has its own order
+        order = sorted(range(len(names)), key=lambda place: natural(names[place]))
+        cells = {heading: [column[place] for place in order] for heading, column in cells.items()}
+        notes = [notes[place] for place in order]
     return [] if rows.empty else [title, Table(cells, notes, left)]
 
 

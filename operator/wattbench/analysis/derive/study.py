@@ -45,8 +45,15 @@ def side_by_side(targets: pd.DataFrame, points: pd.DataFrame, load: Load) -> pd.
 
 
 def default_baseline(targets: pd.DataFrame) -> str | None:
-    """The accelerator that measured the most models. In a tie, NVIDIA's comes first, as in the study."""
+    """The accelerator that measured the most models. In a tie, NVIDIA's comes first, as in the study.
+
+    Where one accelerator ran several engines, it is a variant instead: vLLM's, if there is one.
+    """
     measured = targets[targets["cells"] > 0]
+    if measured["accelerator"].nunique() == 1 and measured.groupby("model")["engine"].nunique().max() > 1:
+        variants = measured.sort_values("engine", key=lambda engine: engine != "vLLM", kind="stable")["target"]
+        names = [name.partition(".")[2] for name in variants]
+        return next((str(name) for name in names if name not in set(measured["accelerator"])), None)
     ranked = measured.assign(nvidia=measured["vendor"] == "NVIDIA").groupby("accelerator")
     order = ranked.agg(models=("model", "nunique"), nvidia=("nvidia", "any"))
     order = order.sort_values(["models", "nvidia"], ascending=False, kind="stable")

@@ -97,7 +97,7 @@ def _describe(
 ) -> pd.DataFrame:
     by_name = cells.groupby("name")
     tried = attempts.groupby("name")
-    described = targets.set_index("name").join(by_name[SETUP].last())
+    described = targets.set_index("name").join(by_name[[*SETUP, "nodes", "engine_version"]].last())
     described["method"] = described["method"].mask(described["pattern"].notna() & described["method"].isna(), "Whole")
     generated = by_name["output_tokens_per_s"].count().reindex(described.index) > 0
     described["lengths"] = described["lengths"].mask(generated & described["lengths"].isna(), "Forced")  # in format 1

@@ -10,6 +10,7 @@ from wattbench.analysis.derive.evidence import LEVELS, RATE, SPEED, USERS
 from wattbench.analysis.derive.points import LOAD, SHAPE
 from wattbench.analysis.derive.tables import Derived
 from wattbench.analysis.frames import groups, records
+from wattbench.analysis.terminal.nodes import nodes_text
 from wattbench.analysis.text import Column, Part, each, exact, milliseconds, notes_of, number, percent, section, word
 
 
@@ -37,6 +38,7 @@ def at_load(results: Derived, side: pd.DataFrame, load: study.Load) -> Iterator[
     shown = pd.concat([held, here(cells[~cells["name"].isin(held["name"])])])
     yield classes_text(classes.classes(results, shown))
     yield cache_text(_among(means, shown[["name", *LOAD]]))
+    yield nodes_text(shown)
     yield utilization_text(breakdown.utilization(results, shown))
     yield workflow_text(here(results.sessions), breakdown.steps(results, here(cells)))
     yield split_text(here(results.latency_split))

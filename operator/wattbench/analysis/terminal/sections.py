@@ -29,7 +29,7 @@ def loads_text(targets: pd.DataFrame, means: pd.DataFrame) -> Iterator[Iterable[
         "and CV the variation of throughput between repeats. TTFT and TPOT are means in ms, and p95 is latency in s."
     ]
     by_name = means.groupby("name").indices
-    for name, state in zip(targets["name"], targets["state"], strict=True):
+    for name, state in sorted(targets[["name", "state"]].to_numpy().tolist(), key=lambda pair: text.natural(pair[0])):
         if name not in by_name:
             continue
         rows = means.iloc[by_name[name]]
@@ -54,6 +54,8 @@ def loads_text(targets: pd.DataFrame, means: pd.DataFrame) -> Iterator[Iterable[
 
 def targets_text(targets: pd.DataFrame) -> Iterator[Part]:
     columns: dict[str, Column] = {
+        **({"engine": ("engine", word)} if targets["engine"].nunique() > 1 else {}),
+        **{size: (size, exact) for size in ("nodes", "replicas") if (targets[size] > 1).any()},
         "devices": ("devices", exact),
         "precision": ("precision", word),
         "meter": ("power_scope", word),
@@ -74,6 +76,9 @@ def targets_text(targets: pd.DataFrame) -> Iterator[Part]:
     hardware = targets.dropna(subset="device_model").groupby("accelerator")["device_model"].unique()
     for accelerator, models in hardware.items():
         yield f"{word(accelerator)}: {', '.join(map(word, models))}"
+    versions = targets.dropna(subset=["engine", "engine_version"]).groupby("engine")["engine_version"].unique()
+    if len(versions):
+        yield "; ".join(f"{word(engine)} {' and '.join(map(word, each))}" for engine, each in versions.items())
     if hidden := series.with_hidden_series(targets):
         yield (
             f"Only the latest series is shown for {', '.join(map(word, hidden))}; --all-series adds those "
