@@ -15,6 +15,7 @@ from wattbench.api.workflow import GENERATIVE
 from wattbench.api.workload import Workload
 from wattbench.engines import launch
 from wattbench.engines.engine import Engine
+from wattbench.engines.space import Space
 
 MAX_TARGETS = 256
 MAX_CELLS = 100_000
@@ -23,6 +24,7 @@ DEFAULT_OUTPUT_TOKENS = (10, 50, 100, 200, 1024, 2048)
 DEFAULT_CONCURRENCY = (1, 2, 4, 16, 32)
 DEFAULT_BATCH_SIZES = (1, 8, 32)
 LEAST_REPEATS = 2
+_TUNED_USERS, _TUNED_SPEED = 4096, 32  # the top of a tune's search, if the manifest names no loads
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,11 @@ class Target(Serving):
     token_limit: int | None = None  # its share of the run's
     cached: bool  # the run has a cache claim
     hub_token_secret_ref: KeyRef | None = None
+    written: Variant | None = None  # a tuned variant as the manifest has it, before the engine's defaults
+
+    @property
+    def space(self) -> "Space[Target]":
+        return Space(self, self.written or self.variant, generates=self.workload.generates)
 
     @property
     def power_required(self) -> bool:
@@ -192,7 +199,8 @@ def targets(run: BenchmarkRun) -> list[Target]:
                 hub_token_secret_ref=spec.hub_token_secret_ref,
             )
             try:
-                found.append(launch.check(target, generates=spec.workload.generates))
+                checked = launch.check(target, generates=spec.workload.generates)
+                found.append(_tuned(checked, variant) if variant.tune else checked)
             except InputError as error:
                 raise InputError(f"{place}.{error} (target {target.name})") from None
             if why := target.overlong_class(found[-1].model.max_model_len):
@@ -209,6 +217,21 @@ def targets(run: BenchmarkRun) -> list[Target]:
 def search_bound(pattern: str) -> str:
     """The field of `spec.search` that goes with a pattern."""
     return {"Trace": "maxSpeed", "Poisson": "maxRequestsPerSecond"}.get(pattern, "maxConcurrency")
+
+
+def _tuned(target: Target, written: Variant) -> Target:
+    """A tune always has loads to choose from, and questions to check its answers with."""
+    load, search, quality = target.workload, target.search, target.quality
+    if not target.is_judged:
+        raise InputError("tune: settings are compared at the highest load within the SLO; add spec.slo")
+    if not (search or load.concurrency or load.requests_per_second or (load.trace and load.trace.speed)):
+        users = min(MAX_USERS, _TUNED_USERS * load.people_per_request)
+        search = Search(maxSpeed=_TUNED_SPEED) if load.trace else Search(maxConcurrency=users)
+    if not quality.questions:
+        quality = quality.model_copy(update={"builtin": "Launched"})
+    target = target.model_copy(update={"written": written, "search": search, "quality": quality})
+    target.space.check()
+    return target
 
 
 def _check_goals(spec: Spec) -> None:

@@ -16,6 +16,19 @@ class Syntax:
     fields: Mapping[str, str]  # the flag that means the same as each field of the model or the variant
     abbreviates: bool = True  # a flag may be cut short
 
+    def canonical(self, flag: str) -> str:
+        name = flag.partition(".")[0].replace("_", "-")  # vLLM takes --flag.key=value and --some_flag
+        return self.aliases.get(name, name)
+
+    def without(self, flag: str, words: Sequence[str]) -> list[str]:
+        """The words, less that flag and its values."""
+        kept, is_dropped = [], False
+        for word in words:
+            if _FLAG.match(word):
+                is_dropped = self.canonical(word.partition("=")[0]) == flag
+            kept += [word] * (not is_dropped)
+        return kept
+
 
 _SHORT = {
     "-q": "--quantization",
@@ -61,8 +74,7 @@ class Arguments:
                 name, equals, value = word.partition("=")
                 if not equals and not _FLAG.match(following):
                     value = following
-                name = name.partition(".")[0].replace("_", "-")  # vLLM takes --flag.key=value and --some_flag
-                self._given.append((syntax.aliases.get(name, name), value))
+                self._given.append((syntax.canonical(name), value))
 
     def get(self, flag: str) -> str | None:
         """The flag's last value, "" if it has none, or None if it is absent."""

@@ -12,6 +12,7 @@ from typing import Any
 
 from wattbench.api.errors import InputError
 from wattbench.api.serving import Serving
+from wattbench.api.tune import Value
 from wattbench.engines import logs, settings
 from wattbench.engines.arguments import USUAL, Arguments
 from wattbench.engines.product import Advice, Product
@@ -102,6 +103,10 @@ class Engine(Product, ABC):
 
     @abstractmethod
     def command(self, request: Request) -> Command: ...
+
+    def space(self, serving: Serving, *, generates: bool) -> dict[str, list[Value]]:
+        """The values that `tune: {}` tries, beside the splits into replicas."""
+        return {}
 
     def tuning(self, serving: Serving, replica: int, cpus: Cpus, device_models: Sequence[str]) -> dict[str, str]:
         """Variables without which it runs below its usual speed on this host. Each yields to the user's own."""

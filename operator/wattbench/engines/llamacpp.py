@@ -7,6 +7,7 @@ from typing import Any
 
 from wattbench.api.errors import InputError
 from wattbench.api.serving import Serving
+from wattbench.api.tune import Value
 from wattbench.engines import logs, settings, threads
 from wattbench.engines.arguments import Arguments, Syntax
 from wattbench.engines.engine import LOOPBACK, MANAGED, Command, Engine, Request
@@ -30,6 +31,10 @@ _ALIASES = {
     "-mmu": "--mmproj-url",
     "-c": "--ctx-size",
     "-np": "--parallel",
+    "-b": "--batch-size",
+    "-ub": "--ubatch-size",
+    "-t": "--threads",
+    "-fa": "--flash-attn",
     "-ctk": "--cache-type-k",
     "-ctv": "--cache-type-v",
     "-ngl": "--n-gpu-layers",
@@ -156,6 +161,14 @@ class LlamaCpp(Engine):
             *serving.args,
         ]
         return Command(argv, name, dict.fromkeys(_RESERVED_ENV))
+
+    def space(self, serving: Serving, *, generates: bool) -> dict[str, list[Value]]:
+        slots: dict[str, list[Value]] = {"maxNumSeqs": [1, 2, 4, 8, 16, 32, 64]}
+        if not generates:  # an encoder refuses a text that is longer than one step
+            return slots
+        steps: dict[str, list[Value]] = {"--ubatch-size": [128, 256, 512, 1024, 2048]}
+        is_stated = Arguments(serving, _SYNTAX).has(*_CACHE_FLAGS)
+        return slots | steps | ({} if is_stated else {"kvCacheDtype": ["f16", "q8_0"]})
 
     def tuning(
         self, serving: Serving, replica: int, cpus: threads.Cpus, device_models: Sequence[str]

@@ -7,6 +7,7 @@ from typing import Any
 
 from wattbench.api.errors import InputError
 from wattbench.api.serving import Serving
+from wattbench.api.tune import Value
 from wattbench.engines import logs, settings, threads
 from wattbench.engines.arguments import Arguments, Syntax
 from wattbench.engines.engine import LOOPBACK, MANAGED, ON_LOOPBACK, Command, Engine, Request
@@ -119,6 +120,13 @@ class Sglang(Engine):
             *serving.args,
         ]
         return Command(argv, name, _ENV | ({"SGLANG_USE_CPU_ENGINE": "1"} if serving.on_own_cpus else {}))
+
+    def space(self, serving: Serving, *, generates: bool) -> dict[str, list[Value]]:
+        usual: dict[str, list[Value]] = {
+            "maxNumSeqs": [16, 32, 64, 128, 256, 512, 1024],
+            "--chunked-prefill-size": [512, 1024, 2048, 4096, 8192, 16384],
+        }
+        return usual | ({"kvCacheDtype": ["auto", "fp8_e5m2"]} if generates and serving.devices else {})
 
     def tuning(
         self, serving: Serving, replica: int, cpus: threads.Cpus, device_models: Sequence[str]

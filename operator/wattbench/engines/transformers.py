@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from wattbench.api.errors import InputError
 from wattbench.api.serving import Serving
+from wattbench.api.tune import Value
 from wattbench.engines import logs, settings, threads
 from wattbench.engines.arguments import Arguments
 from wattbench.engines.engine import LOOPBACK, Command, Engine, Request
@@ -47,6 +48,9 @@ class Transformers(Engine):
         flags = Arguments(serving).unless_given({"--device": vendor_of(serving).torch_device} | settings.flags(serving))
         argv = [*program, request.model, "--host", LOOPBACK, "--port", str(request.port), *flags, *serving.args]
         return Command(argv, served_name=request.model)  # it answers only to the very name that it was started with
+
+    def space(self, serving: Serving, *, generates: bool) -> dict[str, list[Value]]:
+        return {"--continuous-batching": [False, True]}
 
     def tuning(
         self, serving: Serving, replica: int, cpus: threads.Cpus, device_models: Sequence[str]

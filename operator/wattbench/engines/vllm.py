@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from wattbench.api.errors import InputError
 from wattbench.api.serving import Serving
+from wattbench.api.tune import Value
 from wattbench.engines import settings, threads
 from wattbench.engines.arguments import Arguments
 from wattbench.engines.engine import LOOPBACK, MANAGED, ON_LOOPBACK, Command, Engine, Request
@@ -84,6 +85,17 @@ class Vllm(Engine):
         if request.caching is not None and not arguments.has(*_CACHING.values()):
             flags.append(_CACHING[request.caching])
         return assemble(request, ["vllm", "serve"], flags, ENV)
+
+    def space(self, serving: Serving, *, generates: bool) -> dict[str, list[Value]]:
+        usual: dict[str, list[Value]] = {
+            "maxNumSeqs": [4, 8, 16, 32, 64, 128] if serving.on_own_cpus else [16, 32, 64, 128, 256, 512, 1024],
+            # It refuses fewer tokens than sequences.
+            "--max-num-batched-tokens": [256, 512, 1024, 2048, 4096]
+            if serving.on_own_cpus
+            else [1024, 2048, 4096, 8192, 16384],
+        }
+        has_fp8 = generates and serving.accelerator.vendor in ("NVIDIA", "AMD")
+        return usual | ({"kvCacheDtype": ["auto", "fp8"]} if has_fp8 else {})
 
     def tuning(
         self, serving: Serving, replica: int, cpus: threads.Cpus, device_models: Sequence[str]

@@ -5,10 +5,11 @@ import json
 import resource
 import sys
 from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import psutil
 
@@ -49,6 +50,7 @@ DEATHS_PER_CELL = 2  # then the cell is taken for the cause, and the others go o
 class Attempt:
     _witness: Witness
     _lineage: Lineage
+    _survives_deaths = True  # of its server, by launching it again
 
     def __init__(self, target: Target, inputs: Inputs, site: Site, reporter: Reporter) -> None:
         self._target, self._inputs, self._site, self._reporter = target, inputs, site, reporter
@@ -64,12 +66,21 @@ class Attempt:
         self._bench: Bench | None = None
         self._log: ServerLog | None = None
 
+    @property
+    def counts(self) -> str:
+        """What it did, in a line."""
+        return self.ledger.counts
+
     def run(self) -> None:
         """Measures what is still missing. Whatever happens, its servers are gone and its outcome is stored."""
         _tune_process()
+        with self._recording(), open_hardware(self._target, is_metered=self._deployment.is_metered) as hardware:
+            self._work(hardware)
+
+    @contextmanager
+    def _recording(self) -> Iterator[None]:
         try:
-            with open_hardware(self._target, is_metered=self._deployment.is_metered) as hardware:
-                self._work(hardware)
+            yield
         except TargetError as error:
             message = self._redactor.mask(str(error)) + (f" (log: {self.ledger.attempt['log']})" if self._log else "")
             self._finish("Failed", error.reason, message)
@@ -104,15 +115,23 @@ class Attempt:
             ledger.attempt |= ledger.patiently(lambda: cold_start.preparation(ledger.store, target, commit, prepared))
             self._serve_until_done(hardware, prepared)
             ledger.next_round()  # reports a flag that came after the last cell
+        self._screen()
         self._reached_the_end = True
         require_results(target, ledger.schedule, ledger.store.skipped(ledger.identity["series"]))
+
+    def _scope(self) -> dict[str, Any]:
+        """What sets its series apart, beside the configuration."""
+        return {}
+
+    def _screen(self) -> None:
+        """Raises TargetError if the answers make it pointless to measure."""
 
     def _configure(self, hardware: Hardware, commit: str | None) -> None:
         target, site, ledger, inventory = self._target, self._site, self.ledger, hardware.inventory
         generation = ledger.patiently(lambda: ledger.store.generation(target.name, fresh=False))
         settings = series.configuration(target, commit, self._inputs, inventory, generation, on_cluster=site.on_cluster)
         self._witness = Witness(target, site, inventory)
-        self._lineage = Lineage(ledger.store, digest(settings), self._witness, target, site.run_id)
+        self._lineage = Lineage(ledger.store, digest(settings | self._scope()), self._witness, target, site.run_id)
         if ledger.identity["devices"] is None:
             ledger.identity["devices"] = len(inventory.devices) or None
         ledger.attempt |= {
@@ -176,7 +195,7 @@ class Attempt:
                 if bench is None and reason != "PortInUse":
                     raise TargetError(reason, why) from None
                 relaunches, committed = (relaunches if now == committed else 0) + 1, now
-                if relaunches > RELAUNCHES:
+                if relaunches > RELAUNCHES or (bench and not self._survives_deaths):
                     reason = "ServerDied" if reason == "ServerFailed" else reason
                     raise TargetError(reason, why, permanent=False) from None
             self._reporter.say(f"starting again, as {why}")
@@ -225,7 +244,7 @@ class Attempt:
         )
         self._bench = Bench(driver, Observer(up, hardware, host.Host(self._processes(up))), judge, self.ledger)
         try:
-            self._bench.run(context, self._unasked())
+            self._bench.run(context, self._unasked(), self._screen)
         except TargetError as error:
             up.require_alive(doubt=error.reason == "RequestRefused")
             raise

@@ -1,7 +1,7 @@
 """The work on servers that are up. Each cell goes one way: it is scheduled, sent, observed, judged and committed."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
@@ -27,7 +27,10 @@ class Bench:
         self._warm_up = WarmUp(judge.target, driver, observer, ledger)
         self._unmended, self._not_before = 0, 0.0
 
-    def run(self, context_tokens: int | None, question_sets: list[quality.QuestionSet]) -> None:
+    def run(
+        self, context_tokens: int | None, question_sets: list[quality.QuestionSet], screen: Callable[[], None]
+    ) -> None:
+        """`screen` is called once the questions are answered."""
         fit, ledger = Fit(self._judge.target, self._driver, context_tokens), self._ledger
         ledger.reporter.enter("WarmingUp")
         with self._timed("warmup_s"):
@@ -39,6 +42,7 @@ class Bench:
         for questions in question_sets:
             with self._timed("quality_s"):
                 self._warm_up.ask(questions)
+        screen()
         if cells:
             with self._timed("idle_s"):
                 self._judge.standing += self._warm_up.idle()

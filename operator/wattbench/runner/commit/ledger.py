@@ -80,6 +80,7 @@ class Ledger:
             "cpu_model": cpu_model(),
             "cpu_features": cpu_features(),
         }
+        self.new_schedule: Callable[[Target, dict[str, Row], set[str]], Schedule] = Schedule
         self.committed_tokens = 0
         self.budget = Budget(target.token_limit) if target.token_limit else None
         self.setup: Row = {}  # what every cell records, beside the attempt's own columns
@@ -106,7 +107,7 @@ class Ledger:
             self.budget.spent = max([self.budget.spent, *earlier])
         stored = {key: self._judged(key, row) for key, row in self.store.committed(series).items()}
         skipped = {key for key in self.store.skipped(series) if self._count_skips(key) >= MOST_ATTEMPTS}
-        self.schedule = Schedule(self._target, stored, skipped - stored.keys())
+        self.schedule = self.new_schedule(self._target, stored, skipped - stored.keys())
 
     def next_round(self) -> list[Cell]:
         cells = self.schedule.next_round()

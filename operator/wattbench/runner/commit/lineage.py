@@ -50,6 +50,10 @@ class Lineage:
         self._write(lambda entries: self._chosen(entries, now))
         return self._entry.series
 
+    @property
+    def evidence(self) -> Evidence:
+        return self._entry.evidence
+
     def changes(self, now: Evidence) -> list[str]:
         return self._witness.changes(self._entry.evidence, now)
 
@@ -61,6 +65,10 @@ class Lineage:
 
     def abandon(self) -> None:
         self._update(lambda entry: replace(entry, mixed=True))
+
+    def restart(self) -> None:
+        """The next attempt begins a new series."""
+        self._write(lambda _: _Entry(new_id(), self._entry.evidence))
 
     def _chosen(self, entries: list[_Entry], now: Evidence) -> _Entry:
         """The latest series on this very server decides, so undoing a change returns to it."""

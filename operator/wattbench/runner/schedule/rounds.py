@@ -1,8 +1,9 @@
 """Decides which cells come next from the rows so far, so a resumed run goes on just where it stopped. Pure."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from wattbench.plan import LEAST_REPEATS, Cell, Target
 from wattbench.results.layout import Row
@@ -14,15 +15,26 @@ MOST_REPEATS = 5
 MOST_ATTEMPTS = 3  # at a load that stays invalid, or a cell that is skipped
 
 
-class Schedule:
-    """`rows` and `skipped` are by key, and the rows are judged by the target's SLO."""
+class Curves(NamedTuple):
+    """Of one shape of request."""
 
-    def __init__(self, target: Target, rows: dict[str, Row], skipped: set[str]) -> None:
+    closed: search.Curve  # by users; under Poisson, these loops only find the saturated throughput
+    judged: search.Curve  # along the pattern's own axis
+
+
+class Schedule:
+    """`rows` and `skipped` are by key, and the rows are judged by the target's SLO. `near` is by the key of a shape."""
+
+    _side_repeats = LEAST_REPEATS
+
+    def __init__(
+        self, target: Target, rows: dict[str, Row], skipped: set[str], near: Mapping[str, search.Near] | None = None
+    ) -> None:
         self.rows, self.skipped = rows, skipped
         self.failed: dict[Cell, str] = {}  # points that gave no row in this attempt, and why
         self.used: set[str] = set()  # the rows and skips that this run's matrix and search call for
         self.remaining = 0  # the least number of cells still to measure
-        self._target = target
+        self._target, self._near = target, near or {}
         self._earlier = set(rows)  # from other attempts
         self._asked: set[Cell] = set()  # the points that a search has chosen
 
@@ -86,9 +98,7 @@ class Schedule:
         target, goal = self._target, self._target.search
         if not target.is_judged:
             return None
-        points = {Cell.of(row) for row in self.rows.values()} | self._asked | set(target.points())
-        points = {p for p in points if p.shape == shape}
-        for point in sorted(points, key=lambda point: point.key):  # its failures count until it is measured again
+        for point in self._points(shape):  # its failures count until it is measured again
             last = [*self._stored(point).values()][-1:]
             if (
                 last
@@ -97,25 +107,36 @@ class Schedule:
                 and not self._is_given_up(point)
             ):
                 return self._next_cell(point)
+        closed, judged = self.curves(shape)
         if target.workload.trace:
-            speeds = self._curve({point.trace_speed: point for point in points if point.trace_speed}, math.inf)
-            return self._ask(shape, speed=search.for_speeds(speeds, goal.max_speed if goal else None))
-        closed = self._curve({point.concurrency: point for point in points if point.concurrency})
+            return self._ask(shape, speed=search.for_speeds(judged, goal.max_speed if goal else None))
         if not target.workload.open_loop:
             return self._ask(shape, users=search.for_users(closed, goal.max_concurrency if goal else None))
-        by_rate = {point.offered_requests_per_s: point for point in points if point.offered_requests_per_s}
-        top, first = goal.max_requests_per_second if goal else None, search.FIRST_USERS
+        top, near = goal.max_requests_per_second if goal else None, judged.near
         wanted = top or 0
-        if not top and (best := self._curve(by_rate, math.inf).low):
-            wanted = best.load
-            first = min(search.MOST_USERS, first + math.ceil(2 * wanted * (best.mean("latency_mean_s") or 0)))
+        if not top and (best := self._curve(shape, "offered_requests_per_s", math.inf).low):
+            wanted, near = best.load, search.Near.of(best)
+        first = min(search.MOST_USERS, search.FIRST_USERS + math.ceil(2 * near.in_flight if near else 0))
         if wanted and (users := search.for_saturation(closed, wanted, first)):
             return self._ask(shape, users=users)
-        is_limited = any(each.is_rate_limited for each in closed.boundary.loads)  # so the server may finish more
-        rates = self._curve(by_rate, math.inf if is_limited else most_finished(closed.boundary.loads))
-        return self._ask(shape, rate=search.for_rates(rates, closed.boundary, top))
+        return self._ask(shape, rate=search.for_rates(judged, closed.boundary, top))
 
-    def _curve(self, points: dict[float, Cell], ceiling: float | None = None) -> search.Curve:
+    def curves(self, shape: Cell) -> Curves:
+        closed, workload = self._curve(shape, "concurrency"), self._target.workload
+        if workload.trace:
+            return Curves(closed, self._curve(shape, "trace_speed", math.inf))
+        if not workload.open_loop:
+            return Curves(closed, closed)
+        is_limited = any(each.is_rate_limited for each in closed.boundary.loads)  # so the server may finish more
+        ceiling = math.inf if is_limited else most_finished(closed.boundary.loads)
+        return Curves(closed, self._curve(shape, "offered_requests_per_s", ceiling))
+
+    def _points(self, shape: Cell) -> list[Cell]:
+        points = {Cell.of(row) for row in self.rows.values()} | self._asked | set(self._target.points())
+        return sorted((point for point in points if point.shape == shape), key=lambda point: point.key)
+
+    def _curve(self, shape: Cell, axis: str, ceiling: float | None = None) -> search.Curve:
+        points = {load: point for point in self._points(shape) if (load := getattr(point, axis))}
         loads, spoiled = [], []
         for load, point in sorted(points.items()):
             rows = self.repeats_of(point)
@@ -127,9 +148,10 @@ class Schedule:
         return search.Curve(
             Boundary(loads, ceiling is None, ceiling or math.inf),
             spoiled,
-            max(LEAST_REPEATS, self._target.least_repeats),
+            max(self._side_repeats, self._target.least_repeats),
             varies=bool(self._target.workload.classes or self._target.workload.think_seconds),
             people=self._target.workload.people_per_request,
+            near=self._near.get(shape.key),
         )
 
     def _ask(

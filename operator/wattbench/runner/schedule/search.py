@@ -13,6 +13,7 @@ from wattbench.verdicts import MOST_UTILIZATION, NARROW, Boundary, Evidence, is_
 
 FIRST_USERS, MOST_USERS = 4, 16_384
 _STRIDE = 4
+_FIRST_STRIDE = 1.3  # away from a load that is thought to be near; it is squared with each step
 _USER_STEP = 1.025
 _RATE_STEP = 1.045  # under 5% after rounding
 _RATE_STEPS = 158  # down to a thousandth of the top
@@ -32,6 +33,17 @@ class Probe(NamedTuple):
     requests: int = 0  # the least that it needs
 
 
+class Near(NamedTuple):
+    """A load that was held, which is where the search of a like server should begin."""
+
+    load: float
+    in_flight: float
+
+    @classmethod
+    def of(cls, held: Evidence) -> "Near":
+        return cls(held.load, held.rate * (held.mean("latency_mean_s") or 0))
+
+
 @dataclass(frozen=True)
 class Curve:
     """The loads of one shape of request along one axis."""
@@ -41,6 +53,7 @@ class Curve:
     repeats: int  # that each side of the boundary needs
     varies: bool = False  # its lengths or pauses are drawn, so a cell needs more requests to be exact
     people: int = 1  # users for each request in flight, roughly
+    near: Near | None = None
 
     @property
     def low(self) -> Evidence | None:
@@ -197,7 +210,10 @@ def _between(curve: Curve, loads: Sequence[float], guess: float | None, step: fl
     ):
         return None
     tried = [each.load for each in curve.boundary.loads]
-    middle = math.sqrt(low * high) if low and high < math.inf else low * _STRIDE if low else high / _STRIDE
+    if (near := curve.near) and not tried:
+        return min(room, key=lambda load: abs(load - near.load))
+    stride = min(_STRIDE, _FIRST_STRIDE ** (2 ** min(3, len(tried) - 1))) if near else _STRIDE
+    middle = math.sqrt(low * high) if low and high < math.inf else low * stride if low else high / stride
     least = min(middle, low * step ** (2 ** max(0, sum(low / _NEAR < load <= low for load in tried) - 1)))
     most = max(middle, high / step ** (2 ** max(0, sum(high <= load < high * _NEAR for load in tried) - 1)))
     wanted = min(max(guess or middle, least), most, middle if high == math.inf else math.inf)

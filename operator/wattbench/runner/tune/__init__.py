@@ -1,0 +1,1 @@
+"""Which settings a tune launches next. Pure."""

@@ -1,0 +1,216 @@
+"""One attempt at a tune. Each launch is an attempt of its own, with its own series, and leaves a row in `launches`.
+
+The tune's own row in `attempts` ends by naming the series that stands for the target. Analysis shows no other.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from wattbench.api.errors import TargetError
+from wattbench.api.pod import Progress
+from wattbench.api.tune import Tune
+from wattbench.inputs.files import Inputs
+from wattbench.plan import Target
+from wattbench.results.layout import Row
+from wattbench.runner import quality
+from wattbench.runner.attempt import Attempt
+from wattbench.runner.observe.hardware import Hardware
+from wattbench.runner.prepare import weights
+from wattbench.runner.progress import Reporter
+from wattbench.runner.schedule.scoring import Scored
+from wattbench.runner.serve.evidence import Evidence
+from wattbench.runner.site import Site
+from wattbench.runner.tune.steps import Step, next_step
+from wattbench.verdicts import tuning
+from wattbench.verdicts.tuning import START, TRIAL, WRONG
+
+# Other settings may mend these. Any other fault of the first launch would be that of every launch.
+_OF_SETTINGS = {"OutOfMemory", "ServerFailed", "ServerDied", "StartupTimeout", "CellsFailed", "NoValidCells"}
+# These are no fault of a setting, so the launch is made again by the next attempt.
+_OF_THE_RUN = {"TokenLimitReached", "VolumeUnwritable", "CacheFull", "ServerMissing"}
+_UNKNOWN_FLAG = r"(unrecognized arguments|invalid argument|No such option):? (\S+ )*?'?{}(?![-\w])"
+_MOST_KILLS = 2  # of the runner in one trial, which may be the trial's doing, as when the pod runs out of memory
+_USUAL_CELLS = 4
+
+
+def attempt_for(target: Target, inputs: Inputs, site: Site, reporter: Reporter) -> Attempt:
+    tune = target.variant.tune
+    return Tuning(tune, target, inputs, site, reporter) if tune else Attempt(target, inputs, site, reporter)
+
+
+class Tuning(Attempt):
+    def __init__(self, tune: Tune, target: Target, inputs: Inputs, site: Site, reporter: Reporter) -> None:
+        super().__init__(target, inputs, site, reporter)
+        self._tune = tune
+        self._launches: list[Row] = []
+        self.ledger.attempt |= {"cells_reused": 0, "cells_skipped": 0}
+
+    @property
+    def counts(self) -> str:
+        return f"{len(self._launches)} launches; {tuning.in_words(self._launches)}"
+
+    def _work(self, hardware: Hardware) -> None:
+        ledger, launches = self.ledger, self._launches
+        if self._tune.objective == "Efficiency" and hardware.inventory.scope is None:
+            why = (hardware.inventory.no_meter or "").rstrip(".")
+            raise TargetError("PowerMeterMissing", f"{why}. Efficiency needs a power meter; tune for Goodput instead")
+        name = self._open(hardware)
+        while found := ledger.store.get("launches", f"{name}-{len(launches) + 1}"):
+            launches += found
+        if launches:
+            self._reporter.say(f"reused {len(launches)} of the tune's launches from {self._site.results}")
+        while step := next_step(self._target, self._tune, launches):
+            ledger.patiently(
+                partial(ledger.store.put, "launches", f"{name}-{step.number}", [self._launch(step, hardware)])
+            )
+            launches += ledger.store.get("launches", f"{name}-{step.number}")  # a rival attempt may have come first
+            self._reporter.say(tuning.describe(launches[-1]))
+        if not (chosen := tuning.chosen(launches)):
+            ledger.patiently(self._lineage.restart)  # or mending the cause would change nothing
+            first = next(each for each in launches if each["reason"])
+            raise TargetError(
+                first["reason"], f"none of {len(launches)} launches gave a result. First: {first['message']}"
+            )
+        self._reached_the_end = True
+        ledger.identity["series"] = chosen["series"]
+        ledger.attempt |= {"cells_planned": chosen["cells"], "cells_reused": chosen["cells"]}
+        del ledger.attempt["configuration"]  # that series has its own
+        done = sum(each["cells"] for each in launches)
+        self._reporter.update(cells_done=done, cells_total=done, seconds_left=0, message="")
+
+    def _open(self, hardware: Hardware) -> str:
+        """Returns the tune's name. It is resumed or begun anew just as a series is."""
+        ledger, site = self.ledger, self._site
+        self._configure(
+            hardware, ledger.patiently(lambda: weights.pin(self._target, ledger.store, site.base, site.cache))
+        )
+        name = ledger.patiently(lambda: self._lineage.choose(self._deployment.evidence(self._witness)))
+        if self._lineage.why_anew:
+            self._reporter.say(f"tuning anew, beside the earlier results, as {self._lineage.why_anew}")
+        ledger.identity |= {"series": name, "tune": name}
+        self._earlier = [row for row in ledger.store.attempts() if row["tune"] == name]
+        if ledger.budget:
+            ledger.budget.spent = max((row["spent_tokens"] or 0 for row in self._earlier), default=0)
+        ledger.patiently(ledger.record)
+        return name
+
+    def _scope(self) -> dict[str, Any]:
+        """Its choices rest on all of these, so another SLO or other loads make another tune."""
+        target = self._target
+        loads = target.workload.model_dump(
+            exclude={"max_total_tokens", "request_timeout_seconds"}, exclude_defaults=True
+        )
+        goals = target.model_dump(include={"slo", "search"}, exclude_defaults=True)
+        questions = [each.digest for each in quality.question_sets(target, self._inputs)]
+        return goals | {"loads": loads, "questions": questions, "space": target.space.values}
+
+    def _launch(self, step: Step, hardware: Hardware) -> Row:
+        target, launches, name = step.target(self._target), self._launches, self.ledger.identity["tune"]
+        reporter = _Overall(self._reporter, step, launches, self._tune.max_launches)
+        self._reporter.say(reporter.title)
+        first = next((each for each in launches if each["loads"]), None) if step.role != START else None
+        launch = _Launch(step, name, first, target, self._inputs, self._site, reporter)
+        launch.ledger.budget = self.ledger.budget
+        kills = sum(row["launch"] == step.number and row["outcome"] == "Running" for row in self._earlier)
+        ended: Scored | TargetError
+        if step.role == TRIAL and step.number > 1 and kills >= _MOST_KILLS:
+            ended = TargetError("ServerDied", f"wattbench itself was killed {kills} times while it ran")
+        else:
+            try:
+                ended = launch.measure(hardware)
+                self.ledger.patiently(partial(self._lineage.add, launch.evidence))
+            except TargetError as error:
+                self._require_fault_of_setting(step, ended := error)
+        attempt = launch.ledger.attempt
+        variant = self._target.space.variant(step.setting).model_dump(exclude_defaults=True)
+        return (
+            launch.ledger.identity
+            | step.result(ended, launches)
+            | {
+                "unit": _unit(target, self._tune),
+                "variant": json.dumps(self._redactor.mask_within(variant)),
+                "command": attempt.get("command"),
+                "cells": attempt["cells_measured"] + attempt.get("cells_reused", 0),
+                "started_at": attempt["started_at"],
+                "duration_s": (
+                    attempt.get("finished_at", attempt["started_at"]) - attempt["started_at"]
+                ).total_seconds(),
+            }
+        )
+
+    def _require_fault_of_setting(self, step: Step, error: TargetError) -> None:
+        for name in step.setting:
+            if error.reason == "BadArgument" and re.search(_UNKNOWN_FLAG.format(re.escape(name)), str(error)):
+                message = f"the server does not know {name}; give tune.parameters without it. {error}"
+                raise TargetError(error.reason, message)
+        passes = not error.permanent or error.reason in _OF_THE_RUN
+        if error.reason not in _OF_SETTINGS and (passes or step.number == 1):
+            raise error
+
+
+class _Launch(Attempt):
+    def __init__(
+        self, step: Step, tune: str, first: Row | None, target: Target, inputs: Inputs, site: Site, reporter: Reporter
+    ) -> None:
+        """Its answers are held against those of the launch `first`."""
+        super().__init__(target, inputs, site, reporter)
+        self._step, self._first = step, first
+        self.ledger.identity |= {"tune": tune, "launch": step.number}
+        self.ledger.new_schedule = step.schedule
+        self._survives_deaths = step.role != TRIAL
+
+    @property
+    def evidence(self) -> Evidence:
+        return self._lineage.evidence
+
+    def measure(self, hardware: Hardware) -> Scored:
+        with self._recording():
+            self._work(hardware)
+        assert isinstance(self.ledger.schedule, Scored)
+        return self.ledger.schedule
+
+    def _scope(self) -> dict[str, Any]:
+        return {name: self.ledger.identity[name] for name in ("tune", "launch")}
+
+    def _screen(self) -> None:
+        if self._first and (why := tuning.harm(*map(self._answers, (self._first, self.ledger.identity)))):
+            raise TargetError(WRONG, why)
+
+    def _answers(self, launch: Row) -> list[Row]:
+        sets = quality.question_sets(self._target, self._inputs)
+        return [row for each in sets for row in self.ledger.store.get("quality", each.file_name(launch["series"]))]
+
+
+class _Overall(Reporter):
+    """Passes a launch's progress on as that of the whole tune."""
+
+    def __init__(self, whole: Reporter, step: Step, earlier: Sequence[Row], most: int) -> None:
+        super().__init__(self._pass_on, whole.say)
+        self.redactor, self._whole = whole.redactor, whole
+        self._done = sum(each["cells"] for each in earlier)
+        self._left = most - step.number if step.role == TRIAL else int(step.role != START)
+        self._cells = self._done / len(earlier) if self._done else _USUAL_CELLS
+        self._seconds = sum(each["duration_s"] for each in earlier) / max(1, len(earlier))
+        what = "trying" if step.role == TRIAL else "confirming"
+        which = (
+            tuning.settings_text(step.setting) if step.number > 1 and step.role != START else "the starting settings"
+        )
+        self.title = f"launch {step.number} of at most {most}: {what} {which}"
+
+    def _pass_on(self, own: Progress) -> None:
+        self._whole.enter(own.phase, own.reason, own.message or self.title)
+        self._whole.update(
+            cells_done=self._done + own.cells_done,
+            cells_total=self._done + own.cells_total + round(self._left * self._cells),
+            seconds_left=(own.seconds_left or 0) + self._left * self._seconds if self._seconds else None,
+            **({} if self._left > 1 else {"flags": own.flags, "cells_invalid": own.cells_invalid}),
+        )
+
+
+def _unit(target: Target, tune: Tune) -> str:
+    if tune.objective == "Goodput":
+        return "good requests/s"
+    return f"good {'tokens' if target.workload.generates else 'items'}/J"
