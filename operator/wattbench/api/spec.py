@@ -8,6 +8,7 @@ from wattbench.api.accelerators import Accelerator, Arguments, Env
 from wattbench.api.goals import Quality, Search, Slo
 from wattbench.api.model import Keyed, Model, Name, ObjectName, VolumePath, Word
 from wattbench.api.sources import KeyRef
+from wattbench.api.tune import Tune
 from wattbench.api.workload import Workload
 
 Context = Annotated[int, Field(ge=2, le=100_000_000)]
@@ -46,6 +47,8 @@ class Variant(Model):
     """Server arguments, after the accelerator's and the model's."""
     env: Env = []
     """Server environment; overrides the accelerator's and the model's by name."""
+    tune: Tune | None = None
+    """Searches for the settings at which this variant does best within the SLO, starting from its own."""
 
 
 class ModelSpec(Model):

@@ -15,7 +15,6 @@ from wattbench.api.pod import Progress
 from wattbench.api.spec import BenchmarkRun
 from wattbench.inputs.files import read_inputs
 from wattbench.results.store import Store
-from wattbench.runner.attempt import Attempt
 from wattbench.runner.commit.ledger import patiently
 from wattbench.runner.progress import Reporter
 from wattbench.runner.redaction import Redactor
@@ -23,6 +22,7 @@ from wattbench.runner.secrets import secret_values
 from wattbench.runner.serve.endpoint import require_one_keyholder
 from wattbench.runner.serve.kinds import deployment_of
 from wattbench.runner.site import Site
+from wattbench.runner.tuning import attempt_for
 
 EXIT_INTERRUPTED = 130
 
@@ -71,9 +71,9 @@ def _run(
         try:
             with _display(target.name, reword) as reporter:
                 reporter.redactor = redactor
-                attempts.append(attempt := Attempt(target, inputs, site, reporter))
+                attempts.append(attempt := attempt_for(target, inputs, site, reporter))
                 attempt.run()
-                reporter.say(f"done: {attempt.ledger.counts}")
+                reporter.say(f"done: {attempt.counts}")
         except TargetError as error:
             failed.append(target.name)
             print(_printable(f"error: {target.name} failed: {error.reason}: {reword(str(error))}"), file=sys.stderr)

@@ -28,7 +28,8 @@ def _distributions(*metrics: str) -> "list[pa.Field[Any]]":
 _TARGET = [
     *_columns(_TEXT, "run target model accelerator"),
     *_columns(_INT, "devices replicas"),  # devices: over all replicas
-    *_columns(_TEXT, "series"),
+    *_columns(_TEXT, "series tune"),
+    *_columns(_INT, "launch"),  # its number within the tune; both are null outside one
 ]
 _AXES = [
     *_columns(_INT, "concurrency"),
@@ -164,6 +165,17 @@ SCHEMAS = {
         _columns(_TIME, "started_at"),
     ),
     "skipped": _schema(_TARGET, _POINT, _columns(_TEXT, "reason message"), _columns(_TIME, "started_at")),
+    "launches": _schema(
+        _TARGET,
+        _columns(_TEXT, "role parameters outcome reason message objective unit"),
+        _columns(_FLOAT, "score score_low score_high"),
+        _columns(_BOOL, "lower_bound"),
+        _columns(_TEXT, "loads variant"),  # JSON: where each search ended; the variant as a manifest would have it
+        _columns(_TEXTS, "command"),
+        _columns(_INT, "cells"),
+        _columns(_FLOAT, "duration_s"),
+        _columns(_TIME, "started_at"),
+    ),
     "attempts": _schema(
         _TARGET, [pa.field(name, _KINDS[kind]) for name, kind in get_type_hints(AttemptRow).items()], _SLO
     ),

@@ -15,7 +15,6 @@ from wattbench.api.errors import InputError, TargetError
 from wattbench.inputs.files import read_inputs
 from wattbench.plan import Target
 from wattbench.results.store import Store
-from wattbench.runner.attempt import Attempt
 from wattbench.runner.commit import cold_start
 from wattbench.runner.commit.ledger import patiently
 from wattbench.runner.prepare import weights
@@ -23,6 +22,7 @@ from wattbench.runner.prepare.model import prepare
 from wattbench.runner.progress import Reporter
 from wattbench.runner.secrets import secret_values
 from wattbench.runner.site import Site
+from wattbench.runner.tuning import attempt_for
 
 HEARTBEAT_S = 5
 EXIT_TERMINATED = 128 + signal.SIGTERM
@@ -67,7 +67,7 @@ def _work(stage: str, reporter: Reporter) -> None:
         placed_at=datetime.fromtimestamp(file.lstat().st_mtime, UTC),
     )
     if stage == "measure":
-        attempt = Attempt(target, read_inputs(target, site.locate), site, reporter)
+        attempt = attempt_for(target, read_inputs(target, site.locate), site, reporter)
         try:
             attempt.run()
         finally:
