@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import pandas as pd
 
-from wattbench.analysis.derive import breakdown, capacity, classes, fidelity, points, quality, scaling
+from wattbench.analysis.derive import breakdown, capacity, classes, fidelity, points, quality, scaling, trials
 from wattbench.analysis.read import judging, series
 from wattbench.analysis.read.tables import Table, Tables
 
@@ -75,6 +75,16 @@ class Derived(Tables):
     def scaling(self) -> pd.DataFrame:
         """Capacity against replicas, and how near to linear it is."""
         return scaling.scaling(self.selection, self.capacity)
+
+    @_derived
+    def tunes(self) -> pd.DataFrame:
+        """Each tune's confirmed gain, and its winner."""
+        return trials.tunes(self.selection, self.launches)
+
+    @_derived
+    def trials(self) -> pd.DataFrame:
+        """Each setting that a tune tried."""
+        return trials.trials(self.selection, self.launches)
 
     @_derived
     def utilization(self) -> pd.DataFrame:

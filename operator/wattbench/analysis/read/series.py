@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from wattbench.analysis.read.trials import confirmed_only
 from wattbench.verdicts import ALIKE
 
 FILES_MISSING = "FilesMissing"  # a flag that a cell gets as it is read
@@ -28,6 +29,7 @@ class Selection:
 
 def select(cells: pd.DataFrame, skipped: pd.DataFrame, attempts: pd.DataFrame, *, every: bool = False) -> Selection:
     """The series that each target worked on last, or `every` series, never merged."""
+    cells, skipped, attempts = confirmed_only(cells, skipped, attempts)
     # An attempt that failed before its series was known has none; it counts against the target's latest.
     events = pd.concat(
         [frame[["run", "model", "accelerator", *_KEY, "started_at"]] for frame in (cells, skipped, attempts)]

@@ -56,6 +56,7 @@ class Tables:
     spans = _stored("spans", "One row for each call of each session of a workflow.")
     server_metrics = _stored("server_metrics", "One row for each reading of a server's metrics.")
     quality = _stored("quality", "One row for each question that was asked, with its answer.")
+    launches = _stored("launches", "One row for each launch of a tune.")
 
     def __repr__(self) -> str:
         return f"wattbench.load({[folder.name for folder in self._folders]})"

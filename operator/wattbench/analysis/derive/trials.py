@@ -1,0 +1,73 @@
+"""The settings that each tune tried, and what it found. Pure."""
+
+import json
+import shlex
+from collections.abc import Iterator
+
+import pandas as pd
+import yaml
+
+from wattbench.analysis.frames import Row, frame, groups, records
+from wattbench.analysis.read.series import Selection
+from wattbench.verdicts import tuning
+
+
+def trials(selection: Selection, launches: pd.DataFrame) -> pd.DataFrame:
+    rows = []
+    for about, own, chosen in _tunes(selection, launches):
+        for trial in (each for each in own if each["role"] == tuning.TRIAL):
+            last = [each for each in own if each["parameters"] == trial["parameters"]][-1]
+            again = {"confirmed_score": last["score"]} if last is not trial else {}
+            fault = {name: last[name] for name in ("outcome", "reason", "message")}
+            best = bool(chosen and chosen["score"] and chosen["parameters"] == trial["parameters"])
+            rows.append(trial | about | again | fault | {"best": best})
+    return frame(
+        rows,
+        str="name parameters outcome reason message unit series",
+        int="launch cells",
+        float="score confirmed_score duration_s",
+        bool="best",
+    )
+
+
+def tunes(selection: Selection, launches: pd.DataFrame) -> pd.DataFrame:
+    rows = []
+    for about, own, chosen in _tunes(selection, launches):
+        seconds = sum(each["duration_s"] for each in own)
+        row = about | {"objective": own[0]["objective"], "unit": own[0]["unit"], "launches": len(own)}
+        row |= {"device_hours": own[0]["devices"] and own[0]["devices"] * seconds / 3600, "hours": seconds / 3600}
+        row |= {"lower_bound": False, "note": "no result" if about["state"] == "failed" else "not finished"}
+        rows.append(row | (_found(own, chosen) if chosen else {}))
+    return frame(
+        rows,
+        str="name state objective unit parameters variant command note",
+        int="launches",
+        float="start_score score gain gain_low gain_high hours device_hours",
+        bool="lower_bound",
+    )
+
+
+def _found(launches: list[Row], chosen: Row) -> Row:
+    start, gain = tuning.confirmed(launches, tuning.START), tuning.gain(launches)
+    return {
+        "start_score": start and start["score"],
+        "score": chosen["score"],
+        "gain": 0 if chosen is start else gain and gain.gain,
+        "gain_low": gain and gain.low,
+        "gain_high": gain and gain.high,
+        "lower_bound": chosen["lower_bound"] and bool(chosen["score"]),
+        "parameters": chosen["parameters"],
+        "variant": yaml.safe_dump([json.loads(chosen["variant"])], sort_keys=False, default_flow_style=None, width=1e9).strip(),
+        "command": None if chosen["command"] is None else shlex.join(chosen["command"]),
+        "note": tuning.in_words(launches),
+    }
+
+
+def _tunes(selection: Selection, launches: pd.DataFrame) -> Iterator[tuple[Row, list[Row], Row | None]]:
+    """For each name that is a tune: its name and state, its launches, and the one that stands for it, if any yet."""
+    by_tune = {own[0]["tune"]: own for own in groups(records(launches.sort_values("launch")), ["tune"])}
+    attempts = selection.attempts.dropna(subset="tune").drop_duplicates("name", keep="last")
+    for row in records(selection.targets[["name", "state", "series"]].merge(attempts[["name", "tune"]])):
+        if own := by_tune.get(row["tune"]):
+            chosen = next((each for each in own if each["series"] == row["series"]), None)
+            yield {"name": row["name"], "state": row["state"]}, own, chosen
