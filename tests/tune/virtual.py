@@ -68,7 +68,13 @@ def closed_loop(service, replicas, target, cell, speed, phase):
     row |= {"output_tokens_per_s": tokens_per_s, "requests_per_s": tokens_per_s / service.output}
     row["power_mean_w"] = DEVICES / replicas * (sum(loop.watts for loop in loops) + shares[0] * IDLE_W)
     ones = np.ones(len(ttft))
-    requests = {"ok": ones, "generated_tokens": ones * service.output, "ttft_s": ttft, "tpot_s": tpot, "latency_s": latency}
+    requests = {
+        "ok": ones,
+        "generated_tokens": ones * service.output,
+        "ttft_s": ttft,
+        "tpot_s": tpot,
+        "latency_s": latency,
+    }
     return row | verdicts.judge(verdicts.slo_of(target), requests, row) | {"load_s": max(each.load_s for each in loops)}
 
 
@@ -78,7 +84,9 @@ def measure(standin, setting, target, schedule, draw):
     while cells := schedule.next_round():
         for cell in cells:
             own = speed * draw.lognormvariate(0, CELL_NOISE)
-            schedule.rows[cell.key] = closed_loop(service, setting["replicas"], target, cell, own, draw.randrange(_PHASES))
+            schedule.rows[cell.key] = closed_loop(
+                service, setting["replicas"], target, cell, own, draw.randrange(_PHASES)
+            )
     return LAUNCH_S + sum(row["load_s"] for row in schedule.rows.values())
 
 

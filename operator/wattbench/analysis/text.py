@@ -31,6 +31,10 @@ class Table(NamedTuple):
     left: Sequence[str] = ()  # the columns of words
 
 
+class Verbatim(str):
+    """A line to paste, which is never wrapped."""
+
+
 Part = str | Table  # a string is a paragraph
 Column = tuple[str, Callable[[Any], str]] | list[str]  # the cells, or a column and how to write its values
 
@@ -144,6 +148,8 @@ def render(blocks: Iterable[Iterable[Part]], width: int) -> str:
     """With an empty line between blocks."""
 
     def lines(part: Part) -> Iterable[str]:
+        if isinstance(part, Verbatim):
+            return [part]
         return _lines(part, width) if isinstance(part, Table) else _paragraph(part, width)
 
     return "\n\n".join(filter(None, ("\n".join(chain.from_iterable(map(lines, block))) for block in blocks)))

@@ -1,4 +1,4 @@
-"""Turns the flags of `wattbench measure` into a manifest, so that both go through one spec."""
+"""Turns the flags of `wattbench measure` and `wattbench tune` into a manifest, so that both go through one spec."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 import msgspec
+import yaml
 
 from wattbench import plan
 from wattbench.api import documents, manifest
@@ -100,11 +101,19 @@ def manifest_of(urls: list[str], flags: Mapping[str, Any]) -> tuple[dict[str, An
     source = flags["model"] or "model"
     spec: dict[str, Any] = {
         "accelerators": [{"name": flags["name"], "endpoint": endpoint}],
-        "models": [{"name": _name(source), "source": source}],
-        "workload": _workload_in(flags["workload"]) if flags["workload"] else {},
+        "models": [{"name": model_name(source), "source": source}],
     }
+    document, run, target = completed("measure", spec, flags, in_flags)
+    return (document, run) if flags["model"] else manifest_of(urls, {**flags, "model": _only_model(target)})
+
+
+def completed(
+    name: str, spec: dict[str, Any], flags: Mapping[str, Any], reword: Callable[[str], str]
+) -> tuple[dict[str, Any], BenchmarkRun, plan.Target]:
+    """Adds the workload and the goals to a spec of one target, and checks it."""
+    spec["workload"] = _workload_in(flags["workload"]) if flags["workload"] else {}
     for flag, (path, convert) in _FIELDS.items():
-        if flags[flag] is not None:
+        if flags.get(flag) is not None:
             *parents, field = path.split(".")
             parent = reduce(lambda part, name: part.setdefault(name, {}), parents[1:], _top(parents[0], spec))
             try:
@@ -117,15 +126,19 @@ def manifest_of(urls: list[str], flags: Mapping[str, Any]) -> tuple[dict[str, An
     document = {
         "apiVersion": "wattbench.dev/v1alpha1",
         "kind": "BenchmarkRun",
-        "metadata": {"name": "measure"},
+        "metadata": {"name": name},
         "spec": spec,
     }
     try:
         run = manifest.parse(document)
         (target,) = plan.targets(run)
     except InputError as error:
-        raise InputError(in_flags(str(error))) from None
-    return (document, run) if flags["model"] else manifest_of(urls, {**flags, "model": _only_model(target)})
+        raise InputError(reword(str(error))) from None
+    return document, run, target
+
+
+def as_yaml(document: dict[str, Any]) -> str:
+    return yaml.safe_dump(document, sort_keys=False, default_flow_style=None, allow_unicode=True)
 
 
 def _top(name: str, spec: dict[str, Any]) -> Any:
@@ -164,7 +177,7 @@ def _only_model(target: plan.Target) -> str:
     raise InputError(f"--model: the server has several; use one of {', '.join(map(repr, names[:20]))}")
 
 
-def _name(source: str) -> str:
+def model_name(source: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", Path(source).name.lower())[:40].strip("-") or "model"
 
 

@@ -1,5 +1,7 @@
 """What can be said of a run before it starts, with no network."""
 
+from collections.abc import Mapping, Sequence
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,11 @@ from wattbench.cli import spending
 from wattbench.controller import tasks
 from wattbench.inputs.files import Inputs, read_inputs
 from wattbench.plan import Target
+from wattbench.runner.schedule.rounds import MOST_REPEATS
+
+TUNE_START_S = 180  # assumed for each launch, with its warm-up and its questions
+_TRIAL_CELLS, _CONFIRMING_CELLS = 10, 24  # of a search, which seldom takes more
+_RAMPS = 2  # a cell's whole load over its window
 
 
 def forecast(target: Target, inputs: Inputs) -> dict[str, Any]:
@@ -30,6 +37,13 @@ def forecast(target: Target, inputs: Inputs) -> dict[str, Any]:
         speeds += [target.search.max_speed if target.search else None] * (target.cell_count - len(speeds))
         seconds = sum(inputs.trace[-1].time_s / (speed or 1) for speed in speeds) if cells and inputs.trace else 0
     hours = (seconds + (target.power.idle_seconds if cells and target.devices else 0)) / 3600
+    most = None
+    if tune := target.variant.tune:
+        launches = min(tune.max_launches, 3 + prod(map(len, target.space.values.values())))
+        listed, searches = len(target.points()), len(shapes) * bool(target.search)
+        trial, confirmation = searches * _TRIAL_CELLS or listed, searches * _CONFIRMING_CELLS + listed * MOST_REPEATS
+        cell_s = _RAMPS * seconds / max(1, cells)
+        most = (launches * TUNE_START_S + cell_s * ((launches - 2) * trial + 2 * confirmation)) / 3600
     return {
         "name": target.name,
         "model": target.model.source,
@@ -43,7 +57,18 @@ def forecast(target: Target, inputs: Inputs) -> dict[str, Any]:
         "token_limit": target.token_limit,
         "least_hours": hours,
         "least_device_hours": hours * target.devices,
-    }
+    } | ({"most_launches": launches, "most_hours": most, "most_device_hours": most * target.devices} if most else {})
+
+
+def tune_notes(forecasts: Sequence[Mapping[str, Any]]) -> list[str]:
+    lines = [
+        f"{each['name']} is tuned in at most {each['most_launches']} launches: up to about {each['most_hours']:.2f} "
+        f"hours and {each['most_device_hours']:.2f} device-hours"
+        for each in forecasts
+        if "most_launches" in each
+    ]
+    assumed = f"That is for {TUNE_START_S} s to start the server, and replies shorter than half of minDurationSeconds."
+    return lines and [*lines, assumed]
 
 
 def check_files(target: Target, base: Path, on_cluster: bool) -> Inputs:

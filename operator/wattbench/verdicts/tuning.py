@@ -81,9 +81,12 @@ def harm(before: Sequence[Row], now: Sequence[Row]) -> str | None:
     return None
 
 
+def value_text(value: object) -> str:
+    return "default" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def settings_text(setting: Row) -> str:
-    shown = {name: str(value).lower() if isinstance(value, bool) else value for name, value in setting.items()}
-    return ", ".join(f"{name} {value}" for name, value in shown.items() if value is not None) or "the engine's defaults"
+    return ", ".join(f"{name} {value_text(value)}" for name, value in setting.items())
 
 
 def describe(launch: Row) -> str:

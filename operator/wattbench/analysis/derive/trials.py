@@ -9,6 +9,7 @@ import yaml
 
 from wattbench.analysis.frames import Row, frame, groups, records
 from wattbench.analysis.read.series import Selection
+from wattbench.analysis.text import number
 from wattbench.verdicts import tuning
 
 
@@ -47,6 +48,27 @@ def tunes(selection: Selection, launches: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def settings_of(trials: pd.DataFrame) -> dict[str, list[str]]:
+    """A column of words for each parameter of one tune's trials."""
+    settings = [json.loads(each) for each in trials["parameters"]]
+    return {name: [tuning.value_text(each[name]) for each in settings] for name in settings[0]}
+
+
+def remark_on(trial: Row) -> str:
+    outcome = "given up" if trial["outcome"] == tuning.GIVEN_UP else trial["reason"]
+    return ", ".join(filter(None, ["start" * (trial["launch"] == 1), "best" * trial["best"], outcome]))
+
+
+def result_text(tune: Row) -> str:
+    spent = f"{tune['launches']} launch{'es' * (tune['launches'] != 1)} and {number(60 * tune['hours'])} min"
+    said = f"After {spent}: {tune['note']}."
+    if tune["score"]:
+        said += f" The confirmed score is {number(tune['score'])} {tune['unit']}."
+    return (
+        said + " It held the heaviest load allowed; allow more, or better settings cannot show." * tune["lower_bound"]
+    )
+
+
 def _found(launches: list[Row], chosen: Row) -> Row:
     start, gain = tuning.confirmed(launches, tuning.START), tuning.gain(launches)
     return {
@@ -57,7 +79,9 @@ def _found(launches: list[Row], chosen: Row) -> Row:
         "gain_high": gain and gain.high,
         "lower_bound": chosen["lower_bound"] and bool(chosen["score"]),
         "parameters": chosen["parameters"],
-        "variant": yaml.safe_dump([json.loads(chosen["variant"])], sort_keys=False, default_flow_style=None, width=1e9).strip(),
+        "variant": yaml.safe_dump(
+            [json.loads(chosen["variant"])], sort_keys=False, default_flow_style=None, width=1e9
+        ).strip(),
         "command": None if chosen["command"] is None else shlex.join(chosen["command"]),
         "note": tuning.in_words(launches),
     }

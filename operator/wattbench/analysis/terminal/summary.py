@@ -6,7 +6,7 @@ from itertools import chain
 from wattbench.analysis import text
 from wattbench.analysis.derive import points, study
 from wattbench.analysis.derive.tables import Derived
-from wattbench.analysis.terminal import details, encoders, sections
+from wattbench.analysis.terminal import details, encoders, sections, tunes
 from wattbench.analysis.text import Part, count, word
 
 
@@ -41,6 +41,7 @@ def render(
         blocks += details.at_load(results, side, load)
     blocks.append(encoders.fidelity_text(results.fidelity))
     blocks += [details.agreement_text(results.agreement), details.cold_start_text(results.cold_start)]
+    blocks += tunes.tunes_text(results)
     blocks += [_unchecked(results), *_problems(results)]
     return text.render(blocks, width)
 

@@ -13,7 +13,7 @@ def command(
     from wattbench import plan
     from wattbench.api import manifest
     from wattbench.cli import spending
-    from wattbench.cli.forecast import check_files, cluster_fault, forecast
+    from wattbench.cli.forecast import check_files, cluster_fault, forecast, tune_notes
 
     run = manifest.read(file)
     targets = plan.targets(run)
@@ -23,6 +23,7 @@ def command(
         notes.append(f"for local runs only: {fault}")
     forecasts = [forecast(target, inputs) for target in targets]
     notes += spending.notes([item for item in forecasts if item["engine"] == "endpoint" or item["token_limit"]])
+    notes += tune_notes(forecasts)
     summed = ("cells", "skipped_cells", "least_device_hours", "estimated_tokens")
     totals = {name: sum(item[name] for item in forecasts) for name in summed}
     if as_json:
