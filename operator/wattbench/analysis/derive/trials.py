@@ -1,6 +1,7 @@
 """The settings that each tune tried, and what it found. Pure."""
 
 import json
+import math
 import shlex
 from collections.abc import Iterator
 
@@ -64,9 +65,9 @@ def result_text(tune: Row) -> str:
     said = f"After {spent}: {tune['note']}."
     if tune["score"]:
         said += f" The confirmed score is {number(tune['score'])} {tune['unit']}."
-    return (
-        said + " It held the heaviest load allowed; allow more, or better settings cannot show." * tune["lower_bound"]
-    )
+    if tune["lower_bound"]:
+        said += " It held the heaviest load that was allowed, so better settings could not show; allow more."
+    return said
 
 
 def _found(launches: list[Row], chosen: Row) -> Row:
@@ -80,7 +81,7 @@ def _found(launches: list[Row], chosen: Row) -> Row:
         "lower_bound": chosen["lower_bound"] and bool(chosen["score"]),
         "parameters": chosen["parameters"],
         "variant": yaml.safe_dump(
-            [json.loads(chosen["variant"])], sort_keys=False, default_flow_style=None, width=1e9
+            [json.loads(chosen["variant"])], sort_keys=False, default_flow_style=None, width=math.inf
         ).strip(),
         "command": None if chosen["command"] is None else shlex.join(chosen["command"]),
         "note": tuning.in_words(launches),

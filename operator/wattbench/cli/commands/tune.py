@@ -12,7 +12,7 @@ def command(
     devices: Annotated[int | None, typer.Option(help="Devices to use in all. Default: 1.")] = None,
     engine: Annotated[
         str | None,
-        typer.Option(help="vLLM, SGLang, LlamaCpp, Transformers or Custom. Default: vLLM, or LlamaCpp for GGUF."),
+        typer.Option(help="vLLM (the default), LlamaCpp (that for GGUF), SGLang, Transformers or Custom."),
     ] = None,
     command: Annotated[
         str | None, typer.Option(help="What starts the server, if not the engine's usual program.")

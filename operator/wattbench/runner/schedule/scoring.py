@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from statistics import fmean, geometric_mean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wattbench.plan import Cell, Target
 from wattbench.results.layout import Row
@@ -58,7 +58,7 @@ class Scored(Schedule):
     def ends(self) -> dict[str, search.Near | None]:
         """Where the search of each shape ended."""
         lows = {shape.key: self.curves(shape).judged.low for shape in self._shapes()}
-        return {key: low and search.Near.of(low) for key, low in lows.items()}
+        return {key: search.Near.of(low) if low else None for key, low in lows.items()}
 
     def _score(self, shape: Cell) -> Score:
         raise NotImplementedError
@@ -71,7 +71,7 @@ class Scored(Schedule):
     def _values(self, load: Evidence, *, good: bool = True) -> list[float]:
         """The objective in each repeat. Unless `good`, as if every request had kept its limits."""
 
-        def value(cell: Row) -> float:
+        def value(cell: Mapping[str, Any]) -> float:
             rate: float = cell["goodput_requests_per_s" if good else "requests_per_s"]
             if self._goal.objective == "Goodput" or not rate:
                 return rate

@@ -12,6 +12,7 @@ import numpy as np
 from wattbench.api.tune import Value
 from wattbench.engines.space import FIELDS, Setting
 from wattbench.results.layout import Row
+from wattbench.runner.schedule.search import Near
 from wattbench.runner.tune import surrogate
 from wattbench.runner.tune.surrogate import Array
 from wattbench.verdicts.tuning import FAILED, GIVEN_UP, MEASURED, WRONG
@@ -21,12 +22,13 @@ Values = Mapping[str, Sequence[Value]]
 _MOST_CANDIDATES = 2048
 _LEAST_TRIALS = 10  # before the models are believed that nothing is left to gain
 _WORTH_A_LAUNCH = 0.0005  # the expected gain, as a share of the best score
+_POOR = 0
+_WARP = 1
+_ROOM = 2
 _OTHER_CHOICE = 0.5  # along each of the two choices' own axes
+_SLOTS = r"maxNumSeqs|-np|--(parallel|max[-_]num[-_]seqs|max-running-requests)"
 # More of these always takes more of each device's memory.
-_HUNGRY = re.compile(
-    r"replicas|maxNumSeqs|-np|-u?b|--(parallel|max[-_]num[-_](seqs|batched[-_]tokens)|max-running-requests"
-    r"|chunked-prefill-size|u?batch-size|max-model-len)"
-)
+_HUNGRY = re.compile(rf"replicas|{_SLOTS}|-u?b|--(max[-_]num[-_]batched[-_]tokens|chunked-prefill-size|u?batch-size)")
 
 
 def propose(values: Values, trials: Sequence[Row], allows: Callable[[Setting], bool]) -> Setting | None:
@@ -41,7 +43,8 @@ def propose(values: Values, trials: Sequence[Row], allows: Callable[[Setting], b
         return None
     (old, hungry), (new, _) = _coordinates(values, tried), _coordinates(values, untried)
     if scores.any():
-        promise = surrogate.improvement(old[scored], scores[scored] / scores.max(), new)
+        promise = surrogate.improvement(old[scored], np.maximum(_POOR, scores[scored] / scores.max()) ** _WARP, new)
+        promise *= _room(trials[int(scores.argmax())], untried)
     else:  # far from those that held no load
         promise = np.linalg.norm(new[:, None] - old[scored], axis=2).min(axis=1, initial=1)
     promise *= surrogate.chance_to_start(old, outcomes != FAILED, new, hungry) ** 2
@@ -84,6 +87,18 @@ def _coordinates(values: Values, settings: Sequence[Setting]) -> tuple[Array, np
 
 def _is_number(value: object) -> bool:
     return type(value) in (int, float)
+
+
+def _room(best: Row, untried: Sequence[Setting]) -> list[float]:
+    """A server that runs fewer requests at once than the best one had in flight will seldom beat it."""
+
+    def slots(setting: Setting) -> float:
+        each = next((value for name, value in setting.items() if re.fullmatch(_SLOTS, name)), None)
+        return each * int(setting.get("replicas") or 1) if isinstance(each, int) and each > 0 else math.inf
+
+    in_flight = max((Near(*end).in_flight for end in json.loads(best["loads"]).values() if end), default=1)
+    needed = min(in_flight, slots(json.loads(best["parameters"])))
+    return [min(1, slots(each) / needed) ** _ROOM for each in untried]
 
 
 def _needs_as_much(setting: Setting, other: Setting) -> bool:

@@ -1,0 +1,86 @@
+"""Whole tunes, of a server that really starts, fails and answers."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+import wattbench
+from tests.runner.runs import launched
+
+SEQS, CACHE = "--max-num-seqs", "--kv-cache-dtype"
+SERVER = {"engine": "Custom", "command": [sys.executable, str(Path(__file__).with_name("server.py")), "--port", "{port}"]}
+
+
+def manifest(parameters, args=(SEQS, "2"), **tune):
+    """A request takes 90 ms, and one that must wait for another misses the SLO."""
+    variant = {"args": list(args), "tune": {"parameters": parameters} | tune}
+    workload = {"concurrency": [2, 8], "repeats": None}
+    return launched(server=SERVER, variant=variant, workload=workload, slo={"ttftSeconds": 0.07, "percentile": 60})
+
+
+@pytest.fixture
+def launches(lab, monkeypatch):
+    monkeypatch.setenv("LAUNCHES", str(file := lab.folder / "launches"))
+    return lambda: file.read_text().splitlines()
+
+
+@pytest.mark.alone
+def test_a_killed_tune_resumes_and_confirms_the_best_setting_that_answers_rightly(lab, launches):
+    tune = manifest({SEQS: [2, 8, 64], CACHE: ["auto", "int2"]}, (SEQS, "2", CACHE, "auto"))
+    process = lab.start(tune)
+    next(line for line in process.stdout if "launch 3 of at most 20" in line)
+    next(line for line in process.stdout if "WarmingUp" in line or "cannot win" in line)
+    process.kill()
+    process.wait()
+    before = launches()
+    assert wattbench.load(lab.out).capacity.empty
+    assert wattbench.load(lab.out).tunes.note.tolist() == ["not finished"]
+
+    lab.run(tune, code=0)
+    results = wattbench.load(lab.out)
+    assert len(launches()) - len(results.launches) in (0, 1)
+    assert before[1] not in launches()[2:-2]
+    trials = {tuple(json.loads(row.parameters).values()): row for row in results.trials.itertuples()}
+    assert [setting for setting, row in trials.items() if row.best] == [(8, "auto")]
+    assert [row.outcome for (seqs, cache), row in trials.items() if cache == "int2" and seqs < 64] == ["WrongAnswers"]
+    assert trials[64, "auto"].reason == "OutOfMemory"
+
+    (found,), (capacity,) = results.tunes.itertuples(), results.capacity.itertuples()
+    assert found.gain_low < 3 < found.gain_high  # four times the sequences
+    assert found.gain == pytest.approx(3, rel=0.15)
+    assert (capacity.capacity, capacity.state) == (8, "complete")
+    assert set(results.selection.cells.launch) == {len(results.launches) - 1}
+    assert yaml.safe_load(found.variant)[0]["args"] == [CACHE, "auto", SEQS, "8"]
+    assert found.command.endswith(f"{SEQS} 8")
+
+    count = len(launches())
+    assert "a gain of" in lab.run(tune, code=0)
+    assert len(launches()) == count
+    assert wattbench.load(lab.out).targets.state.tolist() == ["complete"]
+
+
+def test_if_nothing_starts_it_fails_with_the_first_cause_and_tries_again_when_asked(lab, launches):
+    tune = manifest({SEQS: [1, 2, 8]})
+    said = lab.run(tune, code=1, TOO_MANY="1").splitlines()[-1]
+    assert "failed: OutOfMemory: none of 2 launches" in said
+    assert "with 2 sequences" in said
+    assert launches() == [f"{SEQS} 2", f"{SEQS} 1"]  # and never 8, which needs more
+    results = wattbench.load(lab.out)
+    assert (results.targets.state.tolist(), results.failures.reason.tolist()) == (["failed"], ["OutOfMemory"])
+    lab.run(tune, code=1, TOO_MANY="1")
+    assert len(launches()) == 4
+
+
+def test_a_flag_that_the_server_does_not_know_ends_the_tune_at_once(lab, launches):
+    said = lab.run(manifest({"--max-seqs": [1, 2, 4, 8]}, (SEQS, "64")), code=1)
+    assert "BadArgument: the server does not know --max-seqs" in said
+    assert "launch 3" not in said
+
+
+def test_efficiency_needs_a_meter_before_any_launch(lab, launches, tmp_path):
+    said = lab.run(manifest({SEQS: [8]}, objective="Efficiency"), code=1)
+    assert "PowerMeterMissing" in said
+    assert not (lab.folder / "launches").exists()
