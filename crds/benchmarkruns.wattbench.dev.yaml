@@ -958,6 +958,41 @@ spec:
                             x-kubernetes-list-map-keys:
                             - name
                             x-kubernetes-list-type: map
+                          tune:
+                            properties:
+                              objective:
+                                default: Goodput
+                                description: 'What to raise, at the highest load within the SLO: good requests a second, or
+                                  good tokens per joule.'
+                                enum:
+                                - Goodput
+                                - Efficiency
+                                type: string
+                                maxLength: 10
+                              maxLaunches:
+                                default: 20
+                                description: Most times that the server is started, with the two launches that confirm the
+                                  result.
+                                maximum: 200
+                                minimum: 4
+                                type: integer
+                              parameters:
+                                additionalProperties:
+                                  items:
+                                    description: A value to try.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  maxItems: 64
+                                  minItems: 1
+                                  type: array
+                                maxProperties: 16
+                                minProperties: 1
+                                type: object
+                                description: 'The values to try for each of replicas, maxNumSeqs, kvCacheDtype, dtype, quantization,
+                                  or a flag of the engine. Replicas share the variant''s devices, whose total stays. For a
+                                  flag with no value, give true and false. Default: the engine''s usual settings.'
+                            type: object
+                            description: Searches for the settings at which this variant does best within the SLO, starting
+                              from its own.
                         required:
                         - name
                         - accelerator

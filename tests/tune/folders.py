@@ -28,7 +28,9 @@ def tuned(folder, launches=8, *, finished=True):
     for row in rows:
         variant = target.space.variant(json.loads(row["parameters"]))
         own = about | {"launch": row["launch"], "series": f"s{row['launch']}", "replicas": variant.replicas}
-        attempt = own | done | {"attempt_id": own["series"], "started_at": next(moments), "cells_measured": row["cells"]}
+        attempt = (
+            own | done | {"attempt_id": own["series"], "started_at": next(moments), "cells_measured": row["cells"]}
+        )
         for key, cell in (cells.pop(0) if row["cells"] else {}).items():
             cell = cell | setup | own | {"measurement_id": own["series"] + key, "started_at": next(moments)}
             cell["tokens_per_joule"] = cell["output_tokens_per_s"] / cell["power_mean_w"]

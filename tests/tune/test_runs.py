@@ -11,7 +11,10 @@ import wattbench
 from tests.runner.runs import launched
 
 SEQS, CACHE = "--max-num-seqs", "--kv-cache-dtype"
-SERVER = {"engine": "Custom", "command": [sys.executable, str(Path(__file__).with_name("server.py")), "--port", "{port}"]}
+SERVER = {
+    "engine": "Custom",
+    "command": [sys.executable, str(Path(__file__).with_name("server.py")), "--port", "{port}"],
+}
 
 
 def manifest(parameters, args=(SEQS, "2"), **tune):

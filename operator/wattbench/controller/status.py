@@ -68,6 +68,8 @@ class Report:
             # A finished download is not a finished target.
             phase = "Pending" if progress.phase == "Done" and self.task.step != "measure" else progress.phase
             entry = self.of(phase, cause, job=job, pod=pod, progress=progress)
+            if progress.message and not cause:
+                return entry.model_copy(update={"message": bounded(progress.message)})
             if cause or phase not in _UNCOUNTED:
                 return entry
             return entry.model_copy(update={"message": f"{phase} for {progress.phase_seconds // 60} min."})

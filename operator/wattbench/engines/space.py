@@ -84,7 +84,7 @@ class Space(Generic[S]):
         """As the user would write it."""
         fields = self._written.model_dump(exclude={"tune"})
         for name, value in setting.items():
-            if value is not None and value != self._own(name):
+            if value is not None and str(value) != str(self._own(name)):
                 fields |= self._split(value) if name == "replicas" else self._set(name, value, fields["args"])
         try:
             return Variant.model_validate(fields)
@@ -115,7 +115,7 @@ class Space(Generic[S]):
                 name: None if value == "auto" else value,
                 "args": [*args, flag, str(value)] if is_inherited else args,
             }
-        fields = {field: None for field in FIELDS if syntax.fields.get(to_snake(field)) == flag}
+        fields = {field: None} if (field := self._field(name)) else {}
         return fields | {"args": [*args, *([name] * value if isinstance(value, bool) else [name, str(value)])]}
 
     def _flag(self, name: str) -> str:
@@ -129,10 +129,15 @@ class Space(Generic[S]):
             raise InputError("would have no effect on a Custom engine; tune its own flag")
         return syntax.fields.get(to_snake(name), name)
 
+    def _field(self, name: str) -> str | None:
+        """The field that the parameter is, or that its flag stands for."""
+        flags = self._engine.syntax.fields if self._engine.needs_weights else {}
+        return next((each for each in FIELDS if each == name or flags.get(to_snake(each)) == self._flag(name)), None)
+
     def _own(self, name: str) -> Value | None:
         values = self.values.get(name, [])
-        if name in FIELDS:
-            own: Value | None = getattr(self._serving.variant, to_snake(name))
+        if field := self._field(name):
+            own: Value | None = getattr(self._serving.variant, to_snake(field))
             return "auto" if own is None and "auto" in values else own
         word = Arguments(self._serving, self._engine.syntax).get(self._flag(name))
         if not word:

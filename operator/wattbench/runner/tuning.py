@@ -25,7 +25,7 @@ from wattbench.runner.serve.evidence import Evidence
 from wattbench.runner.site import Site
 from wattbench.runner.tune.steps import Step, next_step
 from wattbench.verdicts import tuning
-from wattbench.verdicts.tuning import START, TRIAL, WRONG
+from wattbench.verdicts.tuning import START, TRIAL
 
 # Other settings may mend these. Any other fault of the first launch would be that of every launch.
 _OF_SETTINGS = {"OutOfMemory", "ServerFailed", "ServerDied", "StartupTimeout", "CellsFailed", "NoValidCells"}
@@ -177,7 +177,7 @@ class _Launch(Attempt):
 
     def _screen(self) -> None:
         if self._first and (why := tuning.harm(*map(self._answers, (self._first, self.ledger.identity)))):
-            raise TargetError(WRONG, why)
+            raise TargetError("WrongAnswers", why)
 
     def _answers(self, launch: Row) -> list[Row]:
         sets = quality.question_sets(self._target, self._inputs)

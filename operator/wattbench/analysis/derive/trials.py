@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import shlex
 from collections.abc import Iterator
 
@@ -83,7 +84,9 @@ def _found(launches: list[Row], chosen: Row) -> Row:
         "variant": yaml.safe_dump(
             [json.loads(chosen["variant"])], sort_keys=False, default_flow_style=None, width=math.inf
         ).strip(),
-        "command": None if chosen["command"] is None else shlex.join(chosen["command"]),
+        "command": None
+        if chosen["command"] is None
+        else re.sub(r"--port \d+", "--port 8000", shlex.join(chosen["command"])),
         "note": tuning.in_words(launches),
     }
 

@@ -22,8 +22,8 @@ Values = Mapping[str, Sequence[Value]]
 _MOST_CANDIDATES = 2048
 _LEAST_TRIALS = 10  # before the models are believed that nothing is left to gain
 _WORTH_A_LAUNCH = 0.0005  # the expected gain, as a share of the best score
-_POOR = 0
-_WARP = 1
+_SPLIT = 1
+_CAUTION = 2
 _ROOM = 2
 _OTHER_CHOICE = 0.5  # along each of the two choices' own axes
 _SLOTS = r"maxNumSeqs|-np|--(parallel|max[-_]num[-_]seqs|max-running-requests)"
@@ -43,11 +43,11 @@ def propose(values: Values, trials: Sequence[Row], allows: Callable[[Setting], b
         return None
     (old, hungry), (new, _) = _coordinates(values, tried), _coordinates(values, untried)
     if scores.any():
-        promise = surrogate.improvement(old[scored], np.maximum(_POOR, scores[scored] / scores.max()) ** _WARP, new)
+        promise = surrogate.improvement(old[scored], scores[scored] / scores.max(), new)
         promise *= _room(trials[int(scores.argmax())], untried)
     else:  # far from those that held no load
         promise = np.linalg.norm(new[:, None] - old[scored], axis=2).min(axis=1, initial=1)
-    promise *= surrogate.chance_to_start(old, outcomes != FAILED, new, hungry) ** 2
+    promise *= surrogate.chance_to_start(old, outcomes != FAILED, new, hungry) ** _CAUTION
     for trial, setting in zip(trials, tried, strict=True):
         if trial["reason"] == "OutOfMemory":
             promise *= [not _needs_as_much(each, setting) for each in untried]
@@ -75,7 +75,7 @@ def _coordinates(values: Values, settings: Sequence[Setting]) -> tuple[Array, np
     for name, choices in values.items():
         given = [each[name] for each in settings]
         if numbers := sorted(filter(_is_number, choices)):
-            places = np.linspace(0, 1, len(numbers))
+            places = 0.5 + np.linspace(-0.5, 0.5, len(numbers)) * (_SPLIT if name == "replicas" else 1)
             at = {each: np.interp(each, numbers, places) for each in set(filter(_is_number, given))}  # type: ignore[arg-type]
             columns.append([at.get(each, 0.5) for each in given])
             hungry.append(bool(_HUNGRY.fullmatch(name)))
