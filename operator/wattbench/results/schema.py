@@ -7,6 +7,7 @@ import pyarrow as pa
 
 FORMAT_VERSION = 2
 FORMAT_KEY = b"wattbench.format"
+RAW = ("requests", "spans", "power", "server_metrics")  # the tables that hold the detail of each cell
 
 _TEXT, _INT, _FLOAT, _BOOL = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 _TIME = pa.timestamp("us", tz="UTC")
@@ -132,6 +133,9 @@ SCHEMAS = {
         _columns(_TEXT, "vendor device_model engine source commit precision prompts lengths"),
         _columns(_INT, "background_cpu_load"),
         _columns(_TEXT, "node driver_version engine_version"),
+        _columns(_INT, "nodes"),
+        _columns(_TEXTS, "replica_nodes"),  # these three have an entry for each replica
+        _columns(pa.list_(_FLOAT), "replica_shares replica_latency_s"),
         _columns(_TEXTS, "raw_tables"),  # those that hold rows of this measurement; the store fills it in
         _columns(_TIME, "started_at"),
     ),

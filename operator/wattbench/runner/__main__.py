@@ -8,12 +8,14 @@ import time
 import traceback
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from wattbench.api import pod
 from wattbench.api.errors import InputError, TargetError
 from wattbench.inputs.files import read_inputs
 from wattbench.plan import Target
+from wattbench.results.posts import Poster
 from wattbench.results.store import Store
 from wattbench.runner.commit import cold_start
 from wattbench.runner.commit.ledger import patiently
@@ -22,6 +24,9 @@ from wattbench.runner.prepare.model import prepare
 from wattbench.runner.progress import Reporter
 from wattbench.runner.secrets import secret_values
 from wattbench.runner.site import Site
+from wattbench.runner.team import link
+from wattbench.runner.team.gathering import NodesMissingError
+from wattbench.runner.together import take_part
 from wattbench.runner.tuning import attempt_for
 
 HEARTBEAT_S = 5
@@ -30,13 +35,15 @@ EXIT_TERMINATED = 128 + signal.SIGTERM
 
 def main(stage: str) -> int:
     os.umask(0o002)  # pods of different users share one group and one volume
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(EXIT_TERMINATED))
+    signal.signal(signal.SIGTERM, _terminate)
     reporter = Reporter(lambda progress: _write(pod.PROGRESS_PREFIX + progress.model_dump_json()), _say)
     threading.Thread(target=_beat, args=[reporter], daemon=True).start()
     code, reason, message = 0, "", ""
     try:
         _work(stage, reporter)
         reporter.enter("Done")
+    except NodesMissingError as error:
+        code, reason, message = pod.EXIT_NODES_MISSING, error.reason, str(error)
     except TargetError as error:
         code, reason, message = pod.EXIT_PERMANENT if error.permanent else pod.EXIT_RETRY, error.reason, str(error)
     except InputError as error:
@@ -67,15 +74,28 @@ def _work(stage: str, reporter: Reporter) -> None:
         placed_at=datetime.fromtimestamp(file.lstat().st_mtime, UTC),
     )
     if stage == "measure":
-        attempt = attempt_for(target, read_inputs(target, site.locate), site, reporter)
-        try:
-            attempt.run()
-        finally:
-            attempt.conclude()
-        return
+        attempt = partial(_attempt, target, reporter)
+        return take_part(target, site, reporter, attempt) if target.variant.nodes > 1 else attempt(site)
     commit = patiently(lambda: weights.pin(target, Store(site.results), base, site.cache), site, reporter)
     prepared = prepare(target, commit, base, site.cache, reporter.enter)
     patiently(lambda: cold_start.preparation(Store(site.results), target, commit, prepared), site, reporter)
+    return None
+
+
+def _attempt(target: Target, reporter: Reporter, site: Site) -> None:
+    attempt = attempt_for(target, read_inputs(target, site.locate), site, reporter)
+    reporter.followers.append(poster := Poster(site.results, target.name))
+    try:
+        attempt.run()
+    finally:
+        reporter.followers.remove(poster)
+        poster.close()
+        attempt.conclude()
+
+
+def _terminate(*_: object) -> None:
+    link.disarm()  # the other pods may be ending too, and this one must not wait for them again
+    sys.exit(EXIT_TERMINATED)
 
 
 def _beat(reporter: Reporter) -> None:

@@ -27,7 +27,8 @@ from wattbench.runner.commit.outcome import require_results
 from wattbench.runner.findings import cpu
 from wattbench.runner.findings.judge import Judge
 from wattbench.runner.observe import host
-from wattbench.runner.observe.hardware import Hardware, open_hardware
+from wattbench.runner.observe.hardware import Hardware
+from wattbench.runner.observe.nodes import open_on_all
 from wattbench.runner.observe.observation import Observer
 from wattbench.runner.prepare import weights
 from wattbench.runner.prepare.model import Prepared, prepare
@@ -60,6 +61,7 @@ class Attempt:
         self._redactor.add({*secret_values(target), *self._keys.values(), self._deployment.access.key or ""})
         self._redactor.add(self._deployment.secret_values)
         self.ledger = Ledger(target, site, reporter, self._deployment.devices)
+        self.ledger.pace.trace = inputs.trace
         self.ledger.attempt["proxy"] = self._deployment.proxy
         self._generated_tokens = 0
         self._reached_the_end = False
@@ -74,7 +76,8 @@ class Attempt:
     def run(self) -> None:
         """Measures what is still missing. Whatever happens, its servers are gone and its outcome is stored."""
         _tune_process()
-        with self._recording(), open_hardware(self._target, is_metered=self._deployment.is_metered) as hardware:
+        is_metered = self._deployment.is_metered
+        with self._recording(), open_on_all(self._target, self._site.team, is_metered=is_metered) as hardware:
             self._work(hardware)
 
     @contextmanager

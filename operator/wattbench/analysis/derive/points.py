@@ -29,14 +29,16 @@ class Work(NamedTuple):
     efficiency: str
 
 
-_TOKENS = Work("tokens", "output_tokens_per_s", "tokens_per_joule")
-_OTHER_WORK = [Work(noun, f"{noun}_per_s", f"{noun}_per_joule") for noun in ("items", "requests")]
-RATES = [kind.rate for kind in (_TOKENS, *_OTHER_WORK)]
+WORKS = [
+    Work("tokens", "output_tokens_per_s", "tokens_per_joule"),
+    *(Work(noun, f"{noun}_per_s", f"{noun}_per_joule") for noun in ("items", "requests")),
+]
+RATES = [kind.rate for kind in WORKS]
 
 
 def work(rows: pd.DataFrame) -> Work:
     """Tokens where any were generated; else items, for an encoder; else requests."""
-    return next((kind for kind in (_TOKENS, *_OTHER_WORK) if rows[kind.rate].gt(0).any()), _TOKENS)
+    return next((kind for kind in WORKS if (rows[kind.rate].to_numpy(float) > 0).any()), WORKS[0])
 
 
 def in_means(cells: pd.DataFrame) -> "pd.Series[bool]":
@@ -114,12 +116,16 @@ def findings(selection: Selection) -> pd.DataFrame:
                 mixed.add(name)
                 text = f"{column} differs between cells ({', '.join(sorted(versions))}); measure anew with --fresh"
                 rows += [(name, "MixedEnvironment", not valid, text) for valid in cells["valid"][cells["name"] == name]]
-    pooled = cells[cells.duplicated(["name", *LOAD, "repeat"], keep=False)]  # one folder holds each cell once
-    rows += [(name, "Pooled", not valid, _POOLED) for name, valid in zip(pooled["name"], pooled["valid"], strict=True)]
+    rows += [(name, "Pooled", not valid, _POOLED) for name, valid in pooled(cells)[["name", "valid"]].to_numpy()]
     flagged = pd.DataFrame(rows, columns=["name", "flag", "invalid", "finding"])
     return flagged.groupby(["name", "flag"], as_index=False).agg(
         cells=("invalid", "size"), cells_invalid=("invalid", "sum"), finding=("finding", "last")
     )
+
+
+def pooled(cells: pd.DataFrame) -> pd.DataFrame:
+    """The cells that several folders each measured. One folder holds each cell once."""
+    return cells[cells.duplicated(["name", *LOAD, "repeat"], keep=False)]
 
 
 def skips(selection: Selection) -> pd.DataFrame:
