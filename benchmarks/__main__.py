@@ -12,6 +12,7 @@ OPTIONS = {
     "mixes": [],
     "capacity": [],
     "traces": [],
+    "tune": [],
     "client": [],
     "granite": [],
     "kill_resume": [],

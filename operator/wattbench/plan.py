@@ -222,6 +222,8 @@ def search_bound(pattern: str) -> str:
 def _tuned(target: Target, written: Variant) -> Target:
     """A tune always has loads to choose from, and questions to check its answers with."""
     load, search, quality = target.workload, target.search, target.quality
+    if written.nodes > 1:
+        raise InputError("tune: it would hold every node for each trial; tune one node, and add `nodes` to the winner")
     if not target.is_judged:
         raise InputError("tune: settings are compared at the highest load within the SLO; add spec.slo")
     if not (search or load.concurrency or load.requests_per_second or (load.trace and load.trace.speed)):

@@ -1,6 +1,7 @@
 """What a tune may try, and the command line that each setting gives."""
 
 import shlex
+from collections import defaultdict
 
 import pytest
 import yaml
@@ -9,6 +10,7 @@ from tests import builders
 from wattbench import plan
 from wattbench.api import manifest
 from wattbench.api.errors import InputError
+from wattbench.cli.tune_flags import manifest_of
 from wattbench.engines import launch
 from wattbench.engines.engine import Request
 
@@ -51,6 +53,7 @@ def words(target, **setting):
         ({"maxNumSeqs": [2]}, {"accelerator": CUSTOM}, "no effect on a Custom engine"),
         (None, {"accelerator": CUSTOM}, "list its flags in tune.parameters"),
         (None, {"accelerator": {"endpoint": {"url": "http://127.0.0.1:1"}}}, "an endpoint is already running"),
+        (None, {"nodes": 2}, "tune one node"),
         (None, {"slo": False}, "add spec.slo"),
         (None, {"accelerator": {"vendor": "Qualcomm"}}, "list those settings as variants"),
         ({"--max-num-seqs": [4, 8]}, {"accelerator": {"vendor": "Qualcomm"}}, "it needs a compile"),
@@ -140,10 +143,6 @@ def test_flags_stand_for_a_manifest_whose_plan_gives_the_most_launches(wattbench
     ],
 )
 def test_faults_are_told_in_flags(flags, said):
-    from collections import defaultdict
-
-    from wattbench.cli.tune_flags import manifest_of
-
     with pytest.raises(InputError) as refusal:
         manifest_of(defaultdict(lambda: None, {"model": "org/m", "vendor": "nvidia"} | flags))
     assert str(refusal.value).startswith(said)

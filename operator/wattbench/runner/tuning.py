@@ -77,7 +77,6 @@ class Tuning(Attempt):
         self._reached_the_end = True
         ledger.identity["series"] = chosen["series"]
         ledger.attempt |= {"cells_planned": chosen["cells"], "cells_reused": chosen["cells"]}
-        del ledger.attempt["configuration"]  # that series has its own
         done = sum(each["cells"] for each in launches)
         self._reporter.update(cells_done=done, cells_total=done, seconds_left=0, message="")
 
@@ -91,6 +90,7 @@ class Tuning(Attempt):
         if self._lineage.why_anew:
             self._reporter.say(f"tuning anew, beside the earlier results, as {self._lineage.why_anew}")
         ledger.identity |= {"series": name, "tune": name}
+        del ledger.attempt["configuration"]  # each launch has its own
         self._earlier = [row for row in ledger.store.attempts() if row["tune"] == name]
         if ledger.budget:
             ledger.budget.spent = max((row["spent_tokens"] or 0 for row in self._earlier), default=0)
@@ -190,6 +190,7 @@ class _Overall(Reporter):
     def __init__(self, whole: Reporter, step: Step, earlier: Sequence[Row], most: int) -> None:
         super().__init__(self._pass_on, whole.say)
         self.redactor, self._whole = whole.redactor, whole
+        self._is_trial = step.role == TRIAL
         self._done = sum(each["cells"] for each in earlier)
         self._left = most - step.number if step.role == TRIAL else int(step.role != START)
         self._cells = self._done / len(earlier) if self._done else _USUAL_CELLS
@@ -201,12 +202,16 @@ class _Overall(Reporter):
         self.title = f"launch {step.number} of at most {most}: {what} {which}"
 
     def _pass_on(self, own: Progress) -> None:
-        self._whole.enter(own.phase, own.reason, own.message or self.title)
+        if own.phase != self._whole.phase:
+            self._whole.enter(own.phase, own.reason, own.message or self.title)
         self._whole.update(
+            message=own.message or self.title,
+            cell=own.cell,
+            cell_seconds=own.cell_seconds,
             cells_done=self._done + own.cells_done,
             cells_total=self._done + own.cells_total + round(self._left * self._cells),
             seconds_left=(own.seconds_left or 0) + self._left * self._seconds if self._seconds else None,
-            **({} if self._left > 1 else {"flags": own.flags, "cells_invalid": own.cells_invalid}),
+            **({} if self._is_trial else {"flags": own.flags, "cells_invalid": own.cells_invalid}),
         )
 
 

@@ -73,6 +73,7 @@ def result_text(tune: Row) -> str:
 
 def _found(launches: list[Row], chosen: Row) -> Row:
     start, gain = tuning.confirmed(launches, tuning.START), tuning.gain(launches)
+    variant, words = json.loads(chosen["variant"]), chosen["command"]
     return {
         "start_score": start and start["score"],
         "score": chosen["score"],
@@ -81,12 +82,8 @@ def _found(launches: list[Row], chosen: Row) -> Row:
         "gain_high": gain and gain.high,
         "lower_bound": chosen["lower_bound"] and bool(chosen["score"]),
         "parameters": chosen["parameters"],
-        "variant": yaml.safe_dump(
-            [json.loads(chosen["variant"])], sort_keys=False, default_flow_style=None, width=math.inf
-        ).strip(),
-        "command": None
-        if chosen["command"] is None
-        else re.sub(r"--port \d+", "--port 8000", shlex.join(chosen["command"])),
+        "variant": "- " + yaml.safe_dump(variant, sort_keys=False, default_flow_style=True, width=math.inf).strip(),
+        "command": None if words is None else re.sub(r"--port \d+", "--port 8000", shlex.join(words)),
         "note": tuning.in_words(launches),
     }
 

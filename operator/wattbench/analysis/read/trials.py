@@ -7,7 +7,11 @@ def confirmed_only(
     cells: pd.DataFrame, skipped: pd.DataFrame, attempts: pd.DataFrame
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     """Of a tune's launches, only the one whose series the tune's own attempt names, as it does once it has finished."""
-    chosen = attempts.loc[attempts["launch"].isna(), "series"].dropna()
+    is_own = attempts["launch"].isna() & attempts["tune"].notna()
+    chosen = attempts[is_own & (attempts["series"] != attempts["tune"])].groupby("tune")["series"].last()
+    if len(chosen):  # its interrupted attempts belong to that series too
+        named = attempts["tune"].map(chosen).fillna(attempts["series"])
+        attempts = attempts.assign(series=attempts["series"].mask(is_own, named))
 
     def kept(rows: pd.DataFrame) -> pd.DataFrame:
         return rows[rows["launch"].isna() | rows["series"].isin(chosen)]

@@ -2,7 +2,7 @@
 
 from itertools import chain
 
-from wattbench.analysis.report import accelerators, bars, curves, heat, listings, timelines, trend
+from wattbench.analysis.report import accelerators, bars, curves, heat, listings, timelines, trend, tunes
 from wattbench.analysis.report.section import Section, each
 
 _SECTIONS = [
@@ -60,6 +60,7 @@ _SECTIONS = [
         lambda shown: chain(timelines.gantt(shown), each(bars.steps)(shown)),
         listings.workflow,
     ),
+    tunes.SECTION,
     Section(
         "cold_start",
         "Cold start",

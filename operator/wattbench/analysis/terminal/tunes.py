@@ -19,7 +19,7 @@ def tunes_text(results: Derived) -> Iterator[list[Part]]:
         notes = [text.remarks(remark_on(trial)) for trial in records(trials)]
         yield [*text.section(title, trials, columns, notes, target=None), word(result_text(tune))]
         if tune["variant"]:
-            yield ["As a variant:", *map(_whole, tune["variant"].splitlines())]
+            yield ["As a variant:", _whole(tune["variant"])]
         if tune["command"]:
             yield ["As a command, for each replica:", _whole(tune["command"])]
 
