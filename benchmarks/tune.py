@@ -44,7 +44,9 @@ class Rival:
         return score
 
     def truth_after(self, seconds):
-        return self._standin.truth(max((each for each in self._tried if each[0] <= seconds), key=lambda each: each[1])[2])
+        return self._standin.truth(
+            max((each for each in self._tried if each[0] <= seconds), key=lambda each: each[1])[2]
+        )
 
 
 def by_chance(standin, seed, seconds):
@@ -100,7 +102,9 @@ def _shares(found):
 def false_gains(seeds):
     """A flag that does nothing."""
     own = standins.KNOWN["chat"]
-    standin = replace(own, space={name: [value] for name, value in own.target().space.start.items()} | {"--idle": [*range(30)]})
+    standin = replace(
+        own, space={name: [value] for name, value in own.target().space.start.items()} | {"--idle": [*range(30)]}
+    )
     claims = sum(tuning.chosen(virtual.tune(standin, seed).launches)["role"] == tuning.WINNER for seed in range(seeds))
     print(f"a flag with no effect: a gain is claimed in {claims} of {seeds} tunes")
     return claims <= 0.1 * seeds

@@ -14,7 +14,9 @@ from vllm_optimizer.search.factory import create_search
 for line in sys.stdin:
     space, seed = json.loads(line)
     tune = {name: {"values": values} for name, values in space.items()}
-    config = VTuneConfig(1, ExperimentConfig("race", seed=seed), {}, tune, optimization={"sampler": "tpe", "trials": 999})
+    config = VTuneConfig(
+        1, ExperimentConfig("race", seed=seed), {}, tune, optimization={"sampler": "tpe", "trials": 999}
+    )
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         search = create_search(config, Path(folder))
         while trial := search.suggest():

@@ -56,7 +56,11 @@ def _tables(shown: Sequence[View]) -> Iterator[Table]:
         for name, rows in view.of("trials").items():
             for row in rows:
                 scores = {"Score": number(row["score"]), "Confirmed": number(row["confirmed_score"])}
-                yield {"Target": name, "Trial": str(row["launch"]), "Settings": _settings(row)} | scores | {"Notes": remark_on(row)}
+                yield (
+                    {"Target": name, "Trial": str(row["launch"]), "Settings": _settings(row)}
+                    | scores
+                    | {"Notes": remark_on(row)}
+                )
 
     yield from table("What each tune found", shown, results, "Result")
     yield from table("The settings that won", shown, winners, "As a,Settings")
