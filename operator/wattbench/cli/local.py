@@ -16,7 +16,6 @@ from wattbench.api.spec import BenchmarkRun
 from wattbench.inputs.files import read_inputs
 from wattbench.results.posts import Poster
 from wattbench.results.store import Store
-from wattbench.runner.attempt import Attempt
 from wattbench.runner.commit.ledger import patiently
 from wattbench.runner.progress import Reporter
 from wattbench.runner.redaction import Redactor
@@ -24,6 +23,7 @@ from wattbench.runner.secrets import secret_values
 from wattbench.runner.serve.endpoint import require_one_keyholder
 from wattbench.runner.serve.kinds import deployment_of
 from wattbench.runner.site import Site
+from wattbench.runner.tuning import attempt_for
 
 EXIT_INTERRUPTED = 130
 
@@ -83,9 +83,9 @@ def _run(
             with _display(target.name, reword) as reporter, closing(posters[target.name]) as poster:
                 reporter.followers.append(poster)
                 reporter.redactor = redactor
-                attempts.append(attempt := Attempt(target, inputs, site, reporter))
+                attempts.append(attempt := attempt_for(target, inputs, site, reporter))
                 attempt.run()
-                reporter.say(f"done: {attempt.ledger.counts}")
+                reporter.say(f"done: {attempt.counts}")
         except TargetError as error:
             failed.append(target.name)
             print(_printable(f"error: {target.name} failed: {error.reason}: {reword(str(error))}"), file=sys.stderr)

@@ -8,7 +8,7 @@ from wattbench.analysis import text
 from wattbench.analysis.derive import points, study
 from wattbench.analysis.derive.tables import Derived
 from wattbench.analysis.frames import groups, records
-from wattbench.analysis.terminal import details, encoders, sections
+from wattbench.analysis.terminal import details, encoders, sections, tunes
 from wattbench.analysis.text import Part, count, word
 
 
@@ -43,6 +43,7 @@ def render(
         blocks += details.at_load(results, side, load)
     blocks.append(encoders.fidelity_text(results.fidelity))
     blocks += [details.agreement_text(results.agreement), details.cold_start_text(results.cold_start)]
+    blocks += tunes.tunes_text(results)
     blocks += [_unchecked(results), *_problems(results)]
     return text.render(blocks, width)
 
