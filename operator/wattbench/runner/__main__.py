@@ -17,7 +17,6 @@ from wattbench.inputs.files import read_inputs
 from wattbench.plan import Target
 from wattbench.results.posts import Poster
 from wattbench.results.store import Store
-from wattbench.runner.attempt import Attempt
 from wattbench.runner.commit import cold_start
 from wattbench.runner.commit.ledger import patiently
 from wattbench.runner.prepare import weights
@@ -28,6 +27,7 @@ from wattbench.runner.site import Site
 from wattbench.runner.team import link
 from wattbench.runner.team.gathering import NodesMissingError
 from wattbench.runner.together import take_part
+from wattbench.runner.tuning import attempt_for
 
 HEARTBEAT_S = 5
 EXIT_TERMINATED = 128 + signal.SIGTERM
@@ -83,7 +83,7 @@ def _work(stage: str, reporter: Reporter) -> None:
 
 
 def _attempt(target: Target, reporter: Reporter, site: Site) -> None:
-    attempt = Attempt(target, read_inputs(target, site.locate), site, reporter)
+    attempt = attempt_for(target, read_inputs(target, site.locate), site, reporter)
     reporter.followers.append(poster := Poster(site.results, target.name))
     try:
         attempt.run()
