@@ -1,6 +1,7 @@
 """One manifest takes stand-in servers from 1 to 32 replicas on the test cluster, and is held against their truth.
 
-The second pod's wall clock is 5 s ahead, and the nodes' monotonic clocks are 7 s apart. Then a run loses a node.
+The second pod's wall clock is 5 s ahead, and the nodes' monotonic clocks are 7 s apart. Then two runs
+compete for the nodes, and a run loses one.
 Run from the repository's root, as root: python -m benchmarks nodes, which also brings the test cluster up and down.
 """
 
@@ -84,8 +85,30 @@ def lose_a_node(tenant, volume):
     return True
 
 
+def two_runs(tenant, volume):
+    """Each is made to hold one of the two nodes. The second has the higher priority, and so gets the next free one."""
+    kube.admin.apply(kube.resource("PriorityClass", "next", "scheduling.k8s.io/v1", value=1, preemptionPolicy="Never"))
+    spec = {"accelerators": [batchers(SERVICE.physics)], "models": on_both_nodes(), "workload": {"outputTokens": [8]}}
+    first = Run(tenant, volume, "first", scheduling={"gatherSeconds": 30}, **spec)
+    second = Run(tenant, volume, "second", scheduling={"gatherSeconds": 30, "priorityClassName": "next"}, **spec)
+    kube.admin.kubectl("cordon", "node2")
+    first.apply()
+    until("the first has a node", lambda: "1 of 2" in first.status().get("message", ""))
+    second.apply()
+    until("the second has none", lambda: "0 of 2" in second.status().get("message", ""))
+    kube.admin.kubectl("uncordon", "node2")
+    until("each has one", lambda: all("1 of 2" in run.status().get("message", "") for run in (first, second)))
+    began = time.monotonic()
+    until("one gives way", lambda: first.status().get("reason") == "NodesMissing")
+    print(first.status()["message"])
+    second.succeeds()
+    first.succeeds()
+    print(f"both had finished {time.monotonic() - began:.0f} s after each held one node")
+    return True
+
+
 def main():
-    checks = {check.__name__: check for check in (scale, lose_a_node)}
+    checks = {check.__name__: check for check in (scale, two_runs, lose_a_node)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=checks)
     only = parser.parse_args().only
