@@ -22,7 +22,7 @@ from tests.cluster import kube
 from tests.cluster.kube import until
 from tests.cluster.runs import Run
 from tests.cluster.spread import a_node_cut_off, after_another_cell, batchers, on_both_nodes
-from tests.fakes import batching, nvml
+from tests.fakes import balanced, nvml
 from tests.fakes.batching import Physics, Service
 from wattbench.api.pod import RESULTS_MOUNT
 
@@ -57,12 +57,16 @@ def scale(tenant, volume):
     )
     run.apply()
     tenant.kubectl("wait", "benchmarkrun/scale", "--for=condition=Finished", "--timeout=1h")
+    return is_true(run.folder)
 
-    cells, each = run.table("cells"), batching.true_users(SERVICE)
+
+def is_true(folder):
+    cells = pd.read_parquet(folder / "cells")
     errors = cells.assign(error=(cells.energy_j / cells.apply(true_joules, axis=1) - 1).abs()).groupby("target")
     found = errors.agg(replicas=("replicas", "max"), cells=("valid", "size"), valid=("valid", "sum"))
-    found = found.assign(metered=errors.error.count(), energy_error=errors.error.max(), truth=each * found.replicas)
-    found = found.join(wattbench.load(run.folder).capacity.set_index("target").capacity).sort_values("replicas")
+    found = found.assign(metered=errors.error.count(), energy_error=errors.error.max())
+    found["truth"] = [balanced.true_users(SERVICE, replicas) for replicas in found.replicas]
+    found = found.join(wattbench.load(folder).capacity.set_index("target").capacity).sort_values("replicas")
     print(found.round(4).to_string(), pd.Series(cells["flags"].explode()).value_counts().to_dict(), sep="\n")
     within = (found.capacity / found.truth).between(*BANDS["users"]) & (found.energy_error <= MOST_ENERGY_ERROR)
     return len(found) == len(REPLICAS) and within.fillna(False).all()
