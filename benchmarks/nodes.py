@@ -66,7 +66,7 @@ def is_true(folder):
     found = errors.agg(replicas=("replicas", "max"), cells=("valid", "size"), valid=("valid", "sum"))
     found = found.assign(metered=errors.error.count(), energy_error=errors.error.max())
     found["truth"] = [balanced.true_users(SERVICE, replicas) for replicas in found.replicas]
-    found = found.join(wattbench.load(folder).capacity.set_index("target").capacity).sort_values("replicas")
+    found = found.join(wattbench.load(folder).capacity.set_index("name").capacity).sort_values("replicas")
     print(found.round(4).to_string(), pd.Series(cells["flags"].explode()).value_counts().to_dict(), sep="\n")
     within = (found.capacity / found.truth).between(*BANDS["users"]) & (found.energy_error <= MOST_ENERGY_ERROR)
     return len(found) == len(REPLICAS) and within.fillna(False).all()
