@@ -90,23 +90,22 @@ def lose_a_node(tenant, volume):
 
 
 def two_runs(tenant, volume):
-    """Each is made to hold one of the two nodes. The second has the higher priority, and so gets the next free one."""
-    kube.admin.apply(kube.resource("PriorityClass", "next", "scheduling.k8s.io/v1", value=1, preemptionPolicy="Never"))
-    spec = {"accelerators": [batchers(SERVICE.physics)], "models": on_both_nodes(), "workload": {"outputTokens": [8]}}
-    first = Run(tenant, volume, "first", scheduling={"gatherSeconds": 30}, **spec)
-    second = Run(tenant, volume, "second", scheduling={"gatherSeconds": 30, "priorityClassName": "next"}, **spec)
-    kube.admin.kubectl("cordon", "node2")
-    first.apply()
-    until("the first has a node", lambda: "1 of 2" in first.status().get("message", ""))
-    second.apply()
-    until("the second has none", lambda: "0 of 2" in second.status().get("message", ""))
-    kube.admin.kubectl("uncordon", "node2")
-    until("each has one", lambda: all("1 of 2" in run.status().get("message", "") for run in (first, second)))
+    """Taints give each run one of the two nodes, and are then lifted."""
+    runs = []
+    for node in kube.NODES:
+        kube.admin.kubectl("taint", "node", node, f"{node}:NoSchedule")
+    for node in kube.NODES:
+        gpu = batchers(SERVICE.physics, tolerations=[{"key": node, "operator": "Exists"}])
+        spec = {"workload": {"outputTokens": [8]}, "scheduling": {"gatherSeconds": 15}}
+        runs.append(Run(tenant, volume, f"on-{node}", accelerators=[gpu], models=on_both_nodes(), **spec).apply())
+    until("each has one", lambda: all("1 of 2" in run.status().get("message", "") for run in runs))
+    for node in kube.NODES:
+        kube.admin.kubectl("taint", "node", node, f"{node}:NoSchedule-")
     began = time.monotonic()
-    until("one gives way", lambda: first.status().get("reason") == "NodesMissing")
-    print(first.status()["message"])
-    second.succeeds()
-    first.succeeds()
+    yielding = until("one gives way", lambda: [run for run in runs if run.status().get("reason") == "NodesMissing"])
+    print(yielding[0].status()["message"])
+    for run in runs:
+        run.succeeds()
     print(f"both had finished {time.monotonic() - began:.0f} s after each held one node")
     return True
 
