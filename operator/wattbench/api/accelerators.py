@@ -10,6 +10,8 @@ from wattbench.api.access import Body, Header, Omitted, Tls
 from wattbench.api.model import Distinct, Keyed, Model, Name, ObjectName, Quantity, Text, Word, either
 from wattbench.api.sources import EnvSource, KeyRef
 
+PROMETHEUS_TOKEN_ENV = "WATTBENCH_PROMETHEUS_TOKEN"
+
 Vendor = Literal["NVIDIA", "Qualcomm", "AMD", "Gaudi", "CPU"]
 EngineName = Literal["vLLM", "SGLang", "LlamaCpp", "Transformers", "Custom"]  # each is a module in `engines`
 Arguments = Annotated[list[Text], Field(max_length=128)]
@@ -85,8 +87,29 @@ class Component(Model):
     """The devices, by UUID or index, as `wattbench doctor` lists them."""
 
 
+class PowerQuery(Model):
+    prometheus: Url
+    """Base URL of Prometheus, or of a server with its query API, such as Thanos."""
+    query: Annotated[Text, Field(min_length=1)]
+    """PromQL for the devices that serve the endpoint, best a metric with labels and no function. Its series are added
+    up, each GPU once."""
+    unit: Literal["Watts", "Joules", "Millijoules", "Microjoules"]
+    """Of the query's values: Watts for a gauge of power, and the others for a counter of energy."""
+    interval_seconds: Annotated[float, Field(ge=0.1, le=3600)] | None = None
+    """Time between fresh readings, which sets the length of each cell. Default: as seen in the last ten minutes."""
+    token_secret_ref: KeyRef | None = None
+    """Bearer token for Prometheus. A local run takes it from `WATTBENCH_PROMETHEUS_TOKEN`."""
+
+
 class Endpoint(Model):
-    conflicts = [either("url", "urls")]
+    conflicts = [
+        either("url", "urls"),
+        (
+            "has(self.meter) && has(self.power)",
+            lambda endpoint: endpoint.meter and endpoint.power,
+            "meter reads devices on this host, and power asks Prometheus; keep one",
+        ),
+    ]
 
     url: EndpointUrl | None = None
     """Base URL of an OpenAI-style server or gateway, with any path and query, but no password. `/v1` may be left
@@ -99,6 +122,8 @@ class Endpoint(Model):
     """Devices behind the endpoint in all, as you declare them. Default: those metered, else unknown."""
     meter: Annotated[Keyed[Component], Field(min_length=1, max_length=16)] | None = None
     """Devices of the accelerator's `vendor` on this host that serve the endpoint. They are metered and checked."""
+    power: PowerQuery | None = None
+    """Takes the energy of devices elsewhere from Prometheus. Cells are lengthened to what its readings can resolve."""
     api_key_secret_ref: KeyRef | None = None
     """Bearer token, sent to these origins alone. A local run takes it from `WATTBENCH_API_KEY`."""
     headers: Annotated[Keyed[Header], Field(min_length=1, max_length=32)] | None = None
@@ -116,8 +141,10 @@ class Endpoint(Model):
 
     @property
     def secrets(self) -> dict[str, KeyRef]:
-        """Those of its headers and certificates, by the variable that the runner reads each from."""
+        """Those of its headers, certificates and Prometheus, by the variable that the runner reads each from."""
         found = {each.variable: each.value_from.secret_key_ref for each in self.headers or () if each.value_from}
+        if self.power and self.power.token_secret_ref:
+            found[PROMETHEUS_TOKEN_ENV] = self.power.token_secret_ref
         pems = self.tls.parts if self.tls else {}
         return found | {variable: pem.secret_key_ref for variable, pem in pems.items() if pem.secret_key_ref}
 

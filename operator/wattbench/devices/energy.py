@@ -38,6 +38,7 @@ class Energy:
     method: Method | None = None
     unreliable: str | None = None  # the evidence and a remedy; energy_j and power_mean_w are then None
     fallback: str | None = None  # why the figure is from samples, though the devices have a counter
+    resolved_in_s: float | None = None  # a longer window that would probably give a figure
 
 
 class _Step(NamedTuple):

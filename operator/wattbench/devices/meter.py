@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Literal
 
-Scope = Literal["GPU", "SoC", "board", "module", "socket"]
+Scope = Literal["GPU", "SoC", "board", "module", "socket", "query"]
 Throttle = Literal["PowerCap", "Thermal", "Hardware"]
 
 

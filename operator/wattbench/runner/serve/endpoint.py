@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from wattbench.api import pod
+from wattbench.api.accelerators import PROMETHEUS_TOKEN_ENV
 from wattbench.api.errors import InputError, TargetError
 from wattbench.http import route
 from wattbench.inputs.files import digest
@@ -72,6 +73,10 @@ def require_one_keyholder(targets: Sequence[Target]) -> None:
             f"{pod.API_KEY_ENV} would be sent to endpoints of different origins; run each with --target and its own "
             "key, or give them the same apiKeySecretRef if they share one"
         )
+    queries = [endpoint.power for endpoint in endpoints if endpoint.power]
+    several, tokens = len({urlsplit(q.prometheus)[:2] for q in queries}) > 1, {q.token_secret_ref for q in queries}
+    if os.environ.get(PROMETHEUS_TOKEN_ENV) and several and None in tokens:
+        raise InputError(f"{PROMETHEUS_TOKEN_ENV} would be sent to different servers; run each with --target")
     for variable in {variable for endpoint in endpoints for variable in endpoint.secrets}:
         holders = [
             (origin, each.secrets[variable])
