@@ -82,7 +82,8 @@ class Target(Serving):
 
     @property
     def power_required(self) -> bool:
-        return self.power.policy == "Required" if self.power.policy else bool(self.devices or self.components)
+        is_named = self.devices or self.components or self.power_query
+        return self.power.policy == "Required" if self.power.policy else bool(is_named)
 
     @property
     def is_judged(self) -> bool:

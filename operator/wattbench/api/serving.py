@@ -1,6 +1,6 @@
 """The part of a target that decides how its server is started."""
 
-from wattbench.api.accelerators import Accelerator, Component, EnvVar
+from wattbench.api.accelerators import Accelerator, Component, EnvVar, PowerQuery
 from wattbench.api.access import Pem
 from wattbench.api.model import Model
 from wattbench.api.sources import KeyRef
@@ -39,6 +39,14 @@ class Serving(Model):
     def components(self) -> list[Component]:
         """The devices to meter, where the manifest names them."""
         return (self.accelerator.endpoint and self.accelerator.endpoint.meter) or []
+
+    @property
+    def power_query(self) -> PowerQuery | None:
+        return self.accelerator.endpoint.power if self.accelerator.endpoint else None
+
+    @property
+    def declared_devices(self) -> int | None:
+        return self.accelerator.endpoint.devices if self.accelerator.endpoint else None
 
     @property
     def api_key_ref(self) -> KeyRef | None:

@@ -73,7 +73,7 @@ class ModelSpec(Model):
 class Power(Model):
     policy: Literal["Required", "Optional"] | None = None
     """Required fails a target whose devices cannot be metered, before its model loads. Optional leaves power null.
-    Default: Optional for CPU and for endpoints that name no devices, else Required."""
+    Default: Optional for CPU and for endpoints with no `meter` or `power`, else Required."""
     idle_seconds: float = Field(10, ge=0, le=3600)
     """How long power is measured with the model loaded and no requests. 0 skips it."""
 

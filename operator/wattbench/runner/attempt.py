@@ -28,6 +28,7 @@ from wattbench.runner.findings.judge import Judge
 from wattbench.runner.observe import host
 from wattbench.runner.observe.hardware import Hardware, open_hardware
 from wattbench.runner.observe.observation import Observer
+from wattbench.runner.observe.remote_power import open_remote
 from wattbench.runner.prepare import weights
 from wattbench.runner.prepare.model import Prepared, prepare
 from wattbench.runner.progress import Reporter
@@ -68,7 +69,9 @@ class Attempt:
         """Measures what is still missing. Whatever happens, its servers are gone and its outcome is stored."""
         _tune_process()
         try:
-            with open_hardware(self._target, is_metered=self._deployment.is_metered) as hardware:
+            target, metered = self._target, self._deployment.is_metered
+            query = target.power_query
+            with open_remote(target, query) if query else open_hardware(target, is_metered=metered) as hardware:
                 self._work(hardware)
         except TargetError as error:
             message = self._redactor.mask(str(error)) + (f" (log: {self.ledger.attempt['log']})" if self._log else "")

@@ -30,6 +30,8 @@ class Bench:
     def run(self, context_tokens: int | None, question_sets: list[quality.QuestionSet]) -> None:
         fit, ledger = Fit(self._judge.target, self._driver, context_tokens), self._ledger
         ledger.reporter.enter("WarmingUp")
+        if (least_s := self._observer.hardware.least_window_s) > self._driver.workload.min_duration_seconds:
+            ledger.reporter.say(f"windows last at least {least_s:.0f} s, so that the power readings resolve them")
         with self._timed("warmup_s"):
             self._warm_up.greet()
             ledger.setup["lengths"] = self._driver.lengths
@@ -64,7 +66,10 @@ class Bench:
         began = time.monotonic()
         retries = REMEASUREMENTS if self._unmended < _LASTING_DISTURBANCE else 0
         for left in reversed(range(retries + 1)):
-            seen = self._observe(cell)
+            seen = self._observe(cell, self._observer.hardware.least_window_s)
+            if (longer_s := seen.energy.resolved_in_s) and not self._driver.trace:
+                self._ledger.reporter.say(f"measuring {cell} again for {longer_s:.0f} s, as its power varies")
+                seen = self._observe(cell, longer_s)
             if self._is_lost(cell, seen):
                 return
             self._warm_up.check_devices(cell, seen)
@@ -76,10 +81,12 @@ class Bench:
         self._unmended = self._unmended + 1 if disturbances else 0
         self._ledger.commit(cell, seen, findings, time.monotonic() - began)
 
-    def _observe(self, cell: Cell) -> Observation:
+    def _observe(self, cell: Cell, least_s: float) -> Observation:
         self._wait_for_rate_limit()
         cast, observer = self._driver.prime(cell), self._observer
-        seen = observer.observe(lambda: self._driver.measure(cell, cast, may_drop=observer.scraper.sees_requests))
+        seen = observer.observe(
+            lambda: self._driver.measure(cell, cast, may_drop=observer.scraper.sees_requests, least_s=least_s)
+        )
         self._note_rate_limit(seen)
         return seen
 

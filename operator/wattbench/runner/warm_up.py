@@ -7,7 +7,6 @@ from functools import partial
 from wattbench import verdicts
 from wattbench.api.errors import TargetError
 from wattbench.api.mix import whole
-from wattbench.devices import energy
 from wattbench.inputs.prompt_files import Prompt
 from wattbench.plan import Cell, Target
 from wattbench.runner import quality
@@ -52,7 +51,7 @@ class WarmUp:
     def check_devices(self, cell: Cell, seen: Observation) -> None:
         """Fails the target if its devices had no part in its first load."""
         hardware = self.observer.hardware
-        has_devices = self.target.accelerator.vendor != "CPU" and hardware.inventory.devices
+        has_devices = self.target.accelerator.vendor != "CPU" and hardware.inventory.devices and not self.target.power_query
         if self._devices_checked or not (has_devices and seen.window.succeeded):
             return
         doubt = not seen.samples or devices.idle_evidence(seen, hardware)
@@ -84,9 +83,9 @@ class WarmUp:
         time.sleep(seconds * _SETTLING_SHARE)
         with host.watch() as use:
             start = time.monotonic()
-            time.sleep(seconds * (1 - _SETTLING_SHARE))
+            time.sleep(max(seconds * (1 - _SETTLING_SHARE), hardware.least_idle_s))
             end = time.monotonic()
-        idle = energy.measure(hardware.window(start, end), hardware.inventory, start, end)
+        _, idle = hardware.measure(start, end, is_idle=True)
         self.ledger.attempt["idle_power_w"] = idle.power_mean_w
         if idle.unreliable:
             self.ledger.reporter.say(f"no idle power: {idle.unreliable}")

@@ -149,13 +149,14 @@ class Driver:
         replies = self._untimed(self._run(lambda callers: cast.prime(callers[TARGET])))
         return replace(cast, failure=next((f"{r.error}: {r.error_message}" for r in replies if not r.ok), None))
 
-    def measure(self, cell: Cell, cast: Cast | None = None, *, may_drop: bool = False) -> Window:
+    def measure(self, cell: Cell, cast: Cast | None = None, *, may_drop: bool = False, least_s: float = 0) -> Window:
         """With `may_drop`, the caller waits for the server to be idle. Otherwise every request runs to its end."""
         workload, cast = self.workload, cast or self.prime(cell)
         pattern = partial(offer, workload, cell, self.trace, cast.dealer)
         requests = least_requests(workload, cell, cast.dealer)
         may_drop &= workload.generates and not workload.steps
-        return self._load(cell, cast, requests, workload.min_duration_seconds, pattern, may_drop=may_drop)
+        seconds = max(workload.min_duration_seconds, least_s)
+        return self._load(cell, cast, requests, seconds, pattern, may_drop=may_drop)
 
     def _load(
         self, cell: Cell, cast: Cast, requests: int, seconds: float, pattern: Pattern, *, may_drop: bool = False

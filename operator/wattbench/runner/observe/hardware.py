@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 
 from wattbench.api.errors import TargetError
-from wattbench.devices import occupancy
+from wattbench.devices import energy, occupancy
 from wattbench.devices.meter import Inventory, Meter, Sample
 from wattbench.devices.sampler import Sampler
 from wattbench.devices.vendors import open_meter
@@ -21,6 +21,8 @@ class Hardware:
     inventory: Inventory
     components: dict[str, str] = field(default_factory=dict)  # by device
     before_launch: list[Sample] = field(default_factory=list)
+    least_window_s: float = 0  # that the meter can resolve
+    least_idle_s: float = 0
     _meter: Meter | None = None
     _sampler: Sampler | None = None
     _launched: bool = False
@@ -32,6 +34,10 @@ class Hardware:
 
     def window(self, start: float, end: float) -> list[Sample]:
         return self._sampler.window(start, end) if self._sampler else []
+
+    def measure(self, start: float, end: float, *, is_idle: bool = False) -> tuple[list[Sample], energy.Energy]:
+        samples = self.window(start, end)
+        return samples, energy.measure(samples, self.inventory, start, end)
 
     def look_before_launch(self) -> None:
         """Waits a little for the devices to be free, and fails if they stay in use."""
@@ -87,7 +93,7 @@ def open_hardware(target: Target, *, is_metered: bool) -> Iterator[Hardware]:
     """Fails if a device is missing, or a meter that the target requires."""
     accelerator, named = target.accelerator, target.components
     if accelerator.vendor is None or not is_metered:
-        hardware = Hardware(Inventory([], None, "the endpoint names no devices on this host in `endpoint.meter`"))
+        hardware = Hardware(Inventory([], None, "the endpoint has no `meter` or `power` that names its devices"))
         _require_meter(target, hardware.inventory)
         yield hardware
         return

@@ -44,12 +44,12 @@ class Observer:
         self.servers.require_alive(doubt=any(reply.failed for reply in window.everything))
         if any(reply.dropped for reply in window.everything):
             self.scraper.wait_until_idle(1 + 2 * max(reply.end - reply.sent for reply in window.everything))
-        samples = hardware.window(window.start, window.end)
+        samples, used = hardware.measure(window.start, window.end)
         return Observation(
             datetime.fromtimestamp(window.start - window.clock.offset, UTC),
             window,
             [sample for sample in samples if window.start <= sample.time_s <= window.end],
-            energy.measure(samples, hardware.inventory, window.start, window.end),
+            used,
             metrics,
             cpu,
             hardware.strangers(self.host.server_pids()) if hardware.inventory.devices else None,
