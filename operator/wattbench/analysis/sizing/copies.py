@@ -42,9 +42,8 @@ class Copy:
         return float(self.curve[-1]["load"])
 
     @property
-    def needed(self) -> int:
-        """If no other target helps."""
-        return max(1, math.ceil(round(self.demand.amount * (1 + self.demand.spare) / self.holds, 9)))
+    def think_s(self) -> float | None:
+        return loads.think_s(self.curve[0], self.demand) if self.demand.users else None
 
     @property
     def devices_per_card(self) -> int:

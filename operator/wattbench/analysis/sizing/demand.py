@@ -55,3 +55,10 @@ class Demand:
     @property
     def amount(self) -> float:
         return self.users or self.rate or 0
+
+    @property
+    def with_spare(self) -> float:
+        return self.amount * (1 + self.spare)
+
+    def copies(self, each_holds: float) -> int:
+        return max(1, math.ceil(round(self.with_spare / each_holds, 9)))

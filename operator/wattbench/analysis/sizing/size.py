@@ -6,7 +6,7 @@ from wattbench.analysis.derive import points, study
 from wattbench.analysis.derive.points import SHAPE
 from wattbench.analysis.derive.tables import Derived
 from wattbench.analysis.frames import Row, frame, groups, note, records
-from wattbench.analysis.sizing import copies, loads
+from wattbench.analysis.sizing import copies
 from wattbench.analysis.sizing.copies import HOURS_A_YEAR, Copy
 from wattbench.analysis.sizing.demand import Demand
 from wattbench.analysis.text import exact
@@ -52,10 +52,10 @@ def _warnings(results: Derived, shape: study.Load) -> dict[str, list[str]]:
 
 
 def _size(copy: Copy, demand: Demand) -> Row:
-    count = copy.needed
+    count = demand.copies(copy.holds)
     noun, rate, _ = points.work(pd.DataFrame(copy.curve).astype(dict.fromkeys(points.RATES, float)))
     row: Row = {"basis": copy.basis, "capacity": copy.holds, "copies": count, "extrapolated": count > 1}
-    row["think_s"] = loads.think_s(copy.curve[0], demand) if demand.users else None
+    row["think_s"] = copy.think_s
     row |= {"unit": noun, "units_per_s": copy.total(rate, 0, count, demand.amount)}
     row |= copy.hardware(count) | copy.power(count, demand.amount)
     row |= _costs(copy.target, row, demand)

@@ -10,15 +10,17 @@ from wattbench.analysis.frames import records
 from wattbench.analysis.sizing.demand import Demand
 from wattbench.analysis.text import Column, Part, each, exact, notes_of, number, section, word
 
+EXTRAPOLATED = (
+    "Extrapolated, not measured: more than one copy assumes that load is spread evenly and that copies do not slow "
+    "each other."
+)
+
 
 def assumptions(table: pd.DataFrame, demand: Demand) -> Iterator[str]:
     for think_s, names in table.groupby("think_s")["name"]:
         yield text.users(float(str(think_s))) + f" ({', '.join(names)})" * (table["think_s"].nunique() > 1)
     if table["extrapolated"].any():
-        yield (
-            "Extrapolated, not measured: more than one copy assumes that load is spread evenly and that copies do not "
-            "slow each other."
-        )
+        yield EXTRAPOLATED
     if table["kw"].notna().any():
         yield (
             "Power is the accelerators' alone, without hosts, network or cooling. kW is interpolated to each copy's "

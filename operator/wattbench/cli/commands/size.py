@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from wattbench.cli import settings
+from wattbench.cli import settings, sizing
 
 _AT = settings.at("The shape of request, such as output_tokens=1024. Default: one that most targets measured.")
 
@@ -15,10 +15,8 @@ def command(
         float | None, typer.Option(metavar="SECONDS", help="A user's pause after each reply. Default: as measured.")
     ] = None,
     rate: Annotated[float | None, typer.Option(help="Requests a second, in place of --users.")] = None,
-    duty: Annotated[
-        str, typer.Option(metavar="SHARE", help="The part of the year under that demand; the rest is idle.")
-    ] = "100%",
-    spare: Annotated[str, typer.Option(metavar="SHARE", help="Capacity to add beyond the demand.")] = "0%",
+    duty: sizing.Duty = "100%",
+    spare: sizing.Spare = "0%",
     at: Annotated[list[str] | None, _AT] = None,
     ttft: Annotated[float | None, typer.Option(help="Limit in seconds. The run's other limits stay.")] = None,
     tpot: Annotated[float | None, typer.Option(help="Limit in seconds.")] = None,
@@ -26,13 +24,8 @@ def command(
     percentile: Annotated[
         float | None, typer.Option(help="The percentage of requests within the limits. Default: the run's, or 95.")
     ] = None,
-    kwh_price: Annotated[float | None, typer.Option(help="The price of a kWh.")] = None,
-    card_price: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="ACCELERATOR=PRICE", help="The price of a card for an hour; of a replica, where there is no card."
-        ),
-    ] = None,
+    kwh_price: sizing.KwhPrice = None,
+    card_price: sizing.CardPrices = None,
     co2: Annotated[float | None, typer.Option(help="Grams of CO2 for each kWh.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
@@ -53,7 +46,7 @@ def command(
         latency=latency,
         percentile=percentile,
         kwh_price=kwh_price,
-        card_prices=settings.numbers("--card-price", card_price, "ACCELERATOR=PRICE, such as a100=1.80"),
+        card_prices=sizing.card_prices(card_price),
         co2=co2,
     )
 

@@ -1,0 +1,137 @@
+"""The targets that could serve each model of a demand, by what was validly measured of them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import pandas as pd
+
+from wattbench.analysis.derive.points import SHAPE
+from wattbench.analysis.derive.tables import Derived
+from wattbench.analysis.frames import Row, groups, records
+from wattbench.analysis.sizing import copies
+from wattbench.analysis.sizing.copies import Copy, Measured
+from wattbench.analysis.sizing.demand import Demand
+from wattbench.analysis.sizing.demand_file import Wish
+from wattbench.api.errors import InputError
+from wattbench.inputs.reading import excerpt
+
+_MODELS_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Candidate:
+    model: str
+    copy: Copy
+    holds: float  # less than the copy did alone, if more replicas were measured to scale poorly
+    warnings: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return str(self.copy.target["name"])
+
+    @property
+    def share(self) -> float:
+        return self.holds / self.copy.demand.with_spare
+
+    @property
+    def needed(self) -> int:
+        return self.copy.demand.copies(self.holds)
+
+    @cached_property
+    def alone(self) -> Row:
+        """The power of all the copies that it takes if no other target helps."""
+        return self.copy.power(self.needed, self.copy.demand.amount)
+
+
+def find(
+    results: Derived, wishes: Sequence[Wish], demand_of: Callable[[Row], Demand]
+) -> tuple[dict[str, list[Candidate]], dict[str, dict[str, str]]]:
+    """For each model, its candidates, and why each of its other targets is none."""
+    targets = {rows[0]["model"]: rows for rows in groups(records(results.targets), ["model"])}
+    wanted = _by_model(wishes, targets)
+    demands = {model: demand_of(wish.figures) for model, wish in wanted.items()}
+    shapes = {model: _shape(results, targets[model], wanted[model], demand) for model, demand in demands.items()}
+    measured = _measured(results, shapes, demands, targets)
+    warnings = copies.warnings(results)
+    baselines = {(row["name"], *(row[axis] for axis in SHAPE)): row["baseline"] for row in records(results.scaling)}
+    found, left_out = {}, {}
+    for model, demand in demands.items():
+        sized = {target["name"]: measured[model].copy(target, demand) for target in targets[model]}
+        has_slo = any(isinstance(copy, Copy) and copy.has_slo for copy in sized.values())
+        for name, copy in sized.items():
+            if "WrongAnswers" in warnings.get(name, ()):
+                sized[name] = "it answered the built-in questions wrongly"
+            elif isinstance(copy, Copy) and has_slo and not copy.has_slo:
+                sized[name] = "it has no SLO, and other targets have; give limits in the demand"
+        left_out[model] = {name: why for name, why in sized.items() if isinstance(why, str)}
+        each = [Candidate(model, c, c.holds, tuple(warnings.get(n, ()))) for n, c in sized.items() if isinstance(c, Copy)]
+        family = {one.name: baselines.get((one.name, *shapes[model]), one.name) for one in each}
+        exact = [one for one in each if not measured[model].is_lower_bound(one.name)]
+        found[model] = [_as_scaled(one, [o for o in exact if family[o.name] == family[one.name]]) for one in each]
+    return found, left_out
+
+
+def _as_scaled(one: Candidate, family: Sequence[Candidate]) -> Candidate:
+    """Eight copies of one replica hold no more than eight replicas were measured to, or they would always win."""
+
+    def replicas(each: Candidate) -> int:
+        return int(each.copy.target["replicas"] or 1)
+
+    larger = sorted((each for each in family if replicas(each) > replicas(one)), key=replicas)
+    if one.share >= 1 or not larger:
+        return one
+    like = next((each for each in larger if each.share >= 1), larger[-1])
+    efficiency = (like.holds / replicas(like)) / (one.holds / replicas(one))
+    if efficiency >= copies.LINEAR_ENOUGH:
+        return one
+    warning = f"counted at {efficiency:.0%} of its capacity, as {replicas(like)} replicas were measured to scale"
+    return replace(one, holds=efficiency * one.holds, warnings=(*one.warnings, warning))
+
+
+def _by_model(wishes: Sequence[Wish], targets: dict[str, list[Row]]) -> dict[str, Wish]:
+    """A row may give a model's name or its source, in any letter case."""
+    by_source: dict[str, set[str]] = {}
+    for model, rows in targets.items():
+        for source in filter(None, (row["source"] for row in rows)):
+            by_source.setdefault(source.casefold(), set()).add(model)
+    found: dict[str, Wish] = {}
+    for wish in wishes:
+        name = wish.model.casefold()
+        if len(models := {name} if name in targets else by_source.get(name, set())) != 1:
+            known = sorted(models or targets)
+            choices = ", ".join(known[:_MODELS_SHOWN]) + " and others" * (len(known) > _MODELS_SHOWN)
+            raise InputError(f"{wish.place}: the results have no model named {excerpt(wish.model)}; use {choices}")
+        if earlier := found.get(model := min(models)):
+            raise InputError(f"{wish.place}: {model} is also in {earlier.place}; give each model one row")
+        found[model] = wish
+    return found
+
+
+def _shape(results: Derived, targets: list[Row], wish: Wish, demand: Demand) -> tuple[float | None, ...]:
+    own = results.points[results.points["name"].isin([target["name"] for target in targets])]
+    if own.empty:
+        return (None,) * len(SHAPE)
+    try:
+        shape = copies.choose_shape(own, demand.at)
+    except InputError as error:
+        raise InputError(f"{wish.place}: {error}") from None
+    return tuple(shape[axis] for axis in SHAPE)
+
+
+def _measured(
+    results: Derived,
+    shapes: dict[str, tuple[float | None, ...]],
+    demands: dict[str, Demand],
+    targets: dict[str, list[Row]],
+) -> dict[str, Measured]:
+    """Models whose demands have the same limits are judged in one pass, which is much faster."""
+    cells = results.selection.cells
+    keys = pd.Series([tuple(row.values()) for row in records(cells, ["name", *SHAPE])], cells.index, object)
+    found = {}
+    limits = [{"model": model} | vars(demand) for model, demand in demands.items()]
+    for rows in groups(limits, ["ttft", "tpot", "latency"]):
+        models = [row["model"] for row in rows]
+        wanted = {(target["name"], *shapes[model]) for model in models for target in targets[model]}
+        found |= dict.fromkeys(models, Measured(results, cells[keys.isin(wanted)], demands[models[0]]))
+    return found
