@@ -17,12 +17,20 @@ from wattbench.results.schema import SCHEMAS
 
 if TYPE_CHECKING:
     from wattbench.analysis.report.figures import Figures
+    from wattbench.analysis.sizing.demand_file import Source
+    from wattbench.analysis.sizing.fleet import Fleet
 
 
 class Results(Derived):
     def size(self, **demand: Any) -> pd.DataFrame:
         """What each target needs for a demand, as in `size(users=500, duty=0.4)`. The keywords are `Demand`'s."""
         return size.size(self, Demand(**demand))
+
+    def fleet(self, demand: "Source", **terms: Any) -> "Fleet":
+        """A plan for many models, from a file or rows, as in `fleet("demand.csv", max_kw=20)`. See `fleet.Terms`."""
+        from wattbench.analysis.sizing import fleet
+
+        return fleet.fleet(self, demand, fleet.Terms(**terms))
 
     def compare(
         self, new: "Results", *, threshold: float = 0.05, metrics: Sequence[str] | None = None

@@ -51,7 +51,9 @@ class WarmUp:
     def check_devices(self, cell: Cell, seen: Observation) -> None:
         """Fails the target if its devices had no part in its first load."""
         hardware = self.observer.hardware
-        has_devices = self.target.accelerator.vendor != "CPU" and hardware.inventory.devices and not self.target.power_query
+        has_devices = (
+            self.target.accelerator.vendor != "CPU" and hardware.inventory.devices and not self.target.power_query
+        )
         if self._devices_checked or not (has_devices and seen.window.succeeded):
             return
         doubt = not seen.samples or devices.idle_evidence(seen, hardware)
