@@ -88,4 +88,6 @@ def _first(labels: Labels, names: Sequence[str]) -> str | None:
 
 
 def _name(labels: Labels) -> str:
-    return ",".join(f"{name}={value}" for name, value in sorted(labels.items()) if name not in _OF_THE_SCRAPE) or "total"
+    return (
+        ",".join(f"{name}={value}" for name, value in sorted(labels.items()) if name not in _OF_THE_SCRAPE) or "total"
+    )

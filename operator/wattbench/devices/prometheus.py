@@ -99,7 +99,9 @@ class PrometheusMeter:
                 return max(scrape_s, refresh_s)
             if now - min(points[0][0] for points in series) > PATIENCE_S:
                 if not scrape_s:
-                    raise PrometheusError("the query's series have too few samples to tell their pace; check the scrapes")
+                    raise PrometheusError(
+                        "the query's series have too few samples to tell their pace; check the scrapes"
+                    )
                 return max(scrape_s, USUAL_REFRESH_S)
             time.sleep(min(scrape_s or 1, 5))
 

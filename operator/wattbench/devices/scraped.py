@@ -20,7 +20,7 @@ COUNTER_PERIODS, GAUGE_PERIODS, IDLE_PERIODS = 8, 14, 4  # of usable readings in
 SLOWEST_REFRESH_S = 120
 _LEAST_READINGS = 3
 _LONGEST_GAP = 2.5  # periods, which lets one scrape fail
-_MOST_LENGTHENING, _MARGIN = 5, 1.5
+_MOST_LENGTHENING, _MARGIN = 6, 1.3
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def measure(sensors: Mapping[str, Points], timing: Timing, start: float, end: fl
     """Readings are in joules or watts. One sensor that cannot be believed voids the sum."""
     seconds = end - start
     if seconds < 0.99 * timing.idle_s:
-        why = f"the window lasted {seconds:.0f} s, and readings every {timing.period_s:.3g} s need {timing.window_s:.0f} s"
+        why = f"readings every {timing.period_s:.3g} s need {timing.window_s:.0f} s, and the window had {seconds:.0f}"
         return Energy(unreliable=f"{why}; lengthen the trace, or scrape more often")
     watts = doubt_w = 0.0
     for name, points in sensors.items():
@@ -97,10 +97,17 @@ def _of_counter(points: Points, timing: Timing, start: float, end: float) -> tup
     if any(later < earlier for (_, earlier), (_, later) in pairwise(points)):
         raise _UnusableError("the energy counter went backwards")
     steps = _covering(_changes(points), timing, start, end)
-    powers = [(after - before) / (later - earlier) for (earlier, before), (later, after) in pairwise(steps)]
     covered_s = steps[-1][0] - steps[0][0]
-    uncovered = 1 - covered_s / (end - start)
-    return (steps[-1][1] - steps[0][1]) / covered_s, stdev(powers) * math.sqrt(uncovered / len(powers))
+    watts = (steps[-1][1] - steps[0][1]) / covered_s
+    # How far the counter strays from that rate over any stretch as long as the part of the window that was not seen.
+    # This takes in both a load that varies and readings of uneven age.
+    strays = [joules - watts * time for time, joules in steps]
+    unseen = min(len(steps) // 2, math.ceil((end - start - covered_s) / timing.period_s))
+    spread_j = max(
+        math.sqrt(fmean((later - earlier) ** 2 for earlier, later in zip(strays, strays[apart:], strict=False)))
+        for apart in range(1, unseen + 1)
+    )
+    return watts, spread_j / covered_s
 
 
 def _of_gauge(points: Points, timing: Timing, start: float, end: float) -> tuple[float, float]:

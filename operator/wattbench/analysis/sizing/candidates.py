@@ -65,7 +65,9 @@ def find(
             elif isinstance(copy, Copy) and has_slo and not copy.has_slo:
                 sized[name] = "it has no SLO, and other targets have; give limits in the demand"
         left_out[model] = {name: why for name, why in sized.items() if isinstance(why, str)}
-        each = [Candidate(model, c, c.holds, tuple(warnings.get(n, ()))) for n, c in sized.items() if isinstance(c, Copy)]
+        each = [
+            Candidate(model, c, c.holds, tuple(warnings.get(n, ()))) for n, c in sized.items() if isinstance(c, Copy)
+        ]
         family = {one.name: baselines.get((one.name, *shapes[model]), one.name) for one in each}
         exact = [one for one in each if not measured[model].is_lower_bound(one.name)]
         found[model] = [_as_scaled(one, [o for o in exact if family[o.name] == family[one.name]]) for one in each]

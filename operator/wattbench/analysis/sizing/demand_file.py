@@ -1,7 +1,7 @@
 """Reads each model's demand, from YAML, a table or Python's own rows."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -74,7 +74,11 @@ def _from_yaml(path: Path) -> list[_Entry]:
         found = documents.read(path)
     entries = []
     for document in found:
-        if isinstance(document.value, dict) and len(document.value) == 1 and isinstance(key := [*document.value][0], str):
+        if (
+            isinstance(document.value, dict)
+            and len(document.value) == 1
+            and isinstance(key := [*document.value][0], str)
+        ):
             document = document.within(key)
         if not isinstance(document.value, list):
             raise InputError(f"{path}: must be a list of rows, such as `- {{model: llama, users: 100}}`")
@@ -117,5 +121,3 @@ def _wish(place: str, values: dict[str, Any], marks: Mapping[str, str | None]) -
     figures = {name: number for name, number in numbers.items() if number or (name == "think" and numbers.get("users"))}
     at = {axis: figures.pop(axis) for axis in SHAPE if axis in figures}
     return Wish(place, str(values["model"]).strip(), figures | {"at": at})
-
-

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import get_args
 
 import pandas as pd
@@ -10,7 +10,7 @@ import pandas as pd
 from wattbench.analysis.derive import study
 from wattbench.analysis.derive.points import SHAPE
 from wattbench.analysis.derive.tables import Derived
-from wattbench.analysis.frames import Row, frame, groups, note, records
+from wattbench.analysis.frames import Row, frame, groups, note
 from wattbench.analysis.sizing import candidates, copies, demand_file, packing
 from wattbench.analysis.sizing.candidates import Candidate
 from wattbench.analysis.sizing.copies import HOURS_A_YEAR

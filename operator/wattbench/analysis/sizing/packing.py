@@ -110,7 +110,9 @@ class _Program:
         self._covered = LinearConstraint(rows.tocsr(), lb=[_WHOLE_DEMAND * (1 - _ROUNDING)] * len(models) + rest)
 
     def within(self, limits: Limits) -> list[LinearConstraint]:
-        rows = [LinearConstraint(self.kinds[kind], ub=most) for kind, most in limits.cards.items() if kind in self.kinds]
+        rows = [
+            LinearConstraint(self.kinds[kind], ub=most) for kind, most in limits.cards.items() if kind in self.kinds
+        ]
         return rows if limits.kw is None else [*rows, LinearConstraint(self.totals["power"], ub=limits.kw)]
 
     def minimize(

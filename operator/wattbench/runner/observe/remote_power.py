@@ -34,7 +34,9 @@ def open_remote(target: Target, source: PowerQuery) -> Iterator[Hardware]:
     with servers.client(access, [source.prometheus]) as http:
         hardware: Hardware
         try:
-            hardware = RemoteHardware(PrometheusMeter(source, Prometheus(source.prometheus, http), target.declared_devices))
+            hardware = RemoteHardware(
+                PrometheusMeter(source, Prometheus(source.prometheus, http), target.declared_devices)
+            )
         except PrometheusError as error:
             is_mistake = isinstance(error, QueryError)
             if target.power_required or is_mistake:
