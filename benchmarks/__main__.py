@@ -14,6 +14,8 @@ OPTIONS = {
     "traces": [],
     "client": [],
     "granite": [],
+    "prometheus": [],
+    "fleet": [],
     "kill_resume": [],
     "operator_scale": [],
     "commands": [],
