@@ -1,6 +1,6 @@
 """Meters a stand-in service through a real Prometheus that scrapes every 30 s, and exits 1 unless energy is within 3%.
 
-It takes about 20 minutes, nearly all of them waiting. Run from the repository's root, with `prometheus` on PATH:
+It takes about half an hour, nearly all of it waiting. Run from the repository's root, with `prometheus` on PATH:
 python -m benchmarks.prometheus
 """
 

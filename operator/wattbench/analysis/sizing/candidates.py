@@ -65,9 +65,8 @@ def find(
             elif isinstance(copy, Copy) and has_slo and not copy.has_slo:
                 sized[name] = "it has no SLO, and other targets have; give limits in the demand"
         left_out[model] = {name: why for name, why in sized.items() if isinstance(why, str)}
-        each = [
-            Candidate(model, c, c.holds, tuple(warnings.get(n, ()))) for n, c in sized.items() if isinstance(c, Copy)
-        ]
+        usable = {name: copy for name, copy in sized.items() if isinstance(copy, Copy)}
+        each = [Candidate(model, copy, copy.holds, tuple(warnings.get(name, ()))) for name, copy in usable.items()]
         family = {one.name: baselines.get((one.name, *shapes[model]), one.name) for one in each}
         exact = [one for one in each if not measured[model].is_lower_bound(one.name)]
         found[model] = [_as_scaled(one, [o for o in exact if family[o.name] == family[one.name]]) for one in each]
@@ -130,7 +129,7 @@ def _measured(
     """Models whose demands have the same limits are judged in one pass, which is much faster."""
     cells = results.selection.cells
     keys = pd.Series([tuple(row.values()) for row in records(cells, ["name", *SHAPE])], cells.index, object)
-    found = {}
+    found: dict[str, Measured] = {}
     limits = [{"model": model} | vars(demand) for model, demand in demands.items()]
     for rows in groups(limits, ["ttft", "tpot", "latency"]):
         models = [row["model"] for row in rows]

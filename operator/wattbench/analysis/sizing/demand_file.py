@@ -76,10 +76,9 @@ def _from_yaml(path: Path) -> list[_Entry]:
     for document in found:
         if (
             isinstance(document.value, dict)
-            and len(document.value) == 1
-            and isinstance(key := [*document.value][0], str)
+            and list(map(type, document.value)) == [str]
         ):
-            document = document.within(key)
+            document = document.within(*document.value)
         if not isinstance(document.value, list):
             raise InputError(f"{path}: must be a list of rows, such as `- {{model: llama, users: 100}}`")
         entries += [_entry(f"{path}, line {document.line((n,))}", row) for n, row in enumerate(document.value)]

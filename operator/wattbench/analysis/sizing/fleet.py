@@ -55,8 +55,9 @@ class Terms:
         return next((goal for goal in get_args(Goal) if goal == self.minimize), "cost" if self.is_priced else "cards")
 
     def demand(self, figures: Row) -> Demand:
-        shared = {name: getattr(self, name) for name in ("duty", "spare", "kwh_price", "card_prices")}
-        return Demand(**figures | shared | {"at": {**self.at, **figures.get("at", {})}})
+        shared: Row = {name: getattr(self, name) for name in ("duty", "spare", "kwh_price", "card_prices")}
+        shared["at"] = {**self.at, **figures.get("at", {})}
+        return Demand(**figures | shared)
 
 
 @dataclass(frozen=True)

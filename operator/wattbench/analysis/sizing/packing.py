@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,11 @@ from wattbench.api.errors import TargetError
 Goal = Literal["cost", "power", "cards"]
 Vector = NDArray[np.float64]
 
-SEARCH_S = 2.0  # then the best plan so far is taken
-PATIENCE_S = 60.0  # if there is none yet
+SEARCH_S = 1.0  # then the best plan so far is taken, if it is good enough
+PATIENCE_S = 60.0  # if it is not
+_GOOD_ENOUGH, _PROVEN = 0.02, 1e-6  # as gaps
+_WEIGHTS = (1e6, 0.01)
+_REMEDIES = 3
 _ROUNDING = 1e-9
 _INFEASIBLE = 2
 _WHOLE_DEMAND = 1000  # against which the solver's tolerance of a millionth is nothing
@@ -58,18 +61,27 @@ class Packing:
 
 
 def pack(options: Sequence[Option], goal: Goal, limits: Limits) -> Packing:
-    """Of equally good plans, it takes one with the fewest cards, or if those are the goal, the least power."""
+    """Of equally good plans, it prefers fewer cards, or if those are the goal, less power."""
     program = _Program(options)
-    first, second = program.totals[goal], program.totals["power" if goal == "cards" else "cards"]
-    within = program.within(limits)
-    if (best := program.minimize(first, within)) is None:
-        raise ImpossibleDemandError(_culprit(program, limits))
-    unknowns, gap = best
-    if not gap:
-        as_good = LinearConstraint(first, ub=first @ unknowns * (1 + _ROUNDING))
-        other = program.minimize(second, [*within, as_good], insists=False)
-        unknowns = other[0] if other and second @ other[0] < second @ unknowns else unknowns
-    return Packing(_without_spares(options, [int(count) for count in unknowns[: len(options)]]), gap)
+    best = _apart(options, goal)
+    if not program.keeps(best.copies, limits):
+        if (within := program.minimize(program.objective(goal), limits)) is None:
+            raise ImpossibleDemandError(_culprit(options, program, limits))
+        best = within
+    return Packing(_without_spares(options, best.copies), best.gap)
+
+
+def _apart(options: Sequence[Option], goal: Goal) -> Packing:
+    """Only limits tie the models together. Without them, each is solved alone, and far sooner."""
+    copies, gap = dict[int, int](), 0.0
+    for model in dict.fromkeys(option.model for option in options):
+        own = [index for index, option in enumerate(options) if option.model == model]
+        program = _Program([options[index] for index in own])
+        found = program.minimize(program.objective(goal), Limits())
+        assert found
+        copies |= dict(zip(own, found.copies, strict=True))
+        gap = max(gap, found.gap)
+    return Packing([copies[index] for index in range(len(options))], gap)
 
 
 def _without_spares(options: Sequence[Option], copies: list[int]) -> list[int]:
@@ -88,6 +100,7 @@ class _Program:
     """Its unknowns are the copies of each option, and then the whole cards of those that take part of one."""
 
     def __init__(self, options: Sequence[Option]) -> None:
+        self._options = options
         split = [option for option in options if option.cards % 1]
         unknowns, rest = [*options, *split], [0] * len(split)
         cards = np.array([*(0 if option.cards % 1 else option.cards for option in options), *[1] * len(split)], float)
@@ -105,52 +118,62 @@ class _Program:
         for index, option in enumerate(options):
             rows[models[option.model], index] = _WHOLE_DEMAND * min(1, option.share)
             if option.cards % 1:
-                rows[len(models) + parts, [index, len(options) + parts]] = [-option.cards, 1]
+                rows[len(models) + parts, index] = -option.cards
+                rows[len(models) + parts, len(options) + parts] = 1
                 parts += 1
         self._covered = LinearConstraint(rows.tocsr(), lb=[_WHOLE_DEMAND * (1 - _ROUNDING)] * len(models) + rest)
 
-    def within(self, limits: Limits) -> list[LinearConstraint]:
-        rows = [
-            LinearConstraint(self.kinds[kind], ub=most) for kind, most in limits.cards.items() if kind in self.kinds
-        ]
-        return rows if limits.kw is None else [*rows, LinearConstraint(self.totals["power"], ub=limits.kw)]
+    def objective(self, goal: Goal) -> Vector:
+        """The second aim weighs so little that it only breaks ties."""
+        first, second = self.totals[goal], self.totals["power" if goal == "cards" else "cards"]
+        return _WEIGHTS[0] * first / float(first.max() or 1) + _WEIGHTS[1] * second / float(second.max() or 1)
 
-    def minimize(
-        self, total: Vector, within: Sequence[LinearConstraint], *, insists: bool = True
-    ) -> tuple[Vector, float] | None:
-        """The unknowns and the gap, or None if there is no plan."""
-        for seconds in (SEARCH_S, PATIENCE_S) if insists else (SEARCH_S / 2,):
-            found = milp(
-                total,
-                integrality=1,
-                bounds=Bounds(0, self._most),
-                constraints=[self._covered, *within],
-                options={"time_limit": seconds, "mip_rel_gap": 0},
-            )
-            if found.x is not None:
-                return found.x.round(), 0 if found.success else found.mip_gap or 0
+    def amount(self, total: Vector, copies: Sequence[int]) -> float:
+        cards = [each.cards_for(count) for each, count in zip(self._options, copies, strict=True) if each.cards % 1]
+        return round(float(total @ [*copies, *cards]), 9)
+
+    def keeps(self, copies: Sequence[int], limits: Limits) -> bool:
+        return all(self.amount(total, copies) <= most for total, most in self._limited(limits))
+
+    def minimize(self, total: Vector, limits: Limits) -> Packing | None:
+        """None if there is no plan."""
+        rows = [self._covered, *(LinearConstraint(each, ub=most) for each, most in self._limited(limits))]
+        whole, bounds = np.ones(len(total), int), Bounds(0, self._most)
+        for seconds in (SEARCH_S, PATIENCE_S):
+            gap = 0 if seconds == SEARCH_S else _GOOD_ENOUGH
+            options: Any = {"time_limit": seconds, "mip_rel_gap": gap}
+            found = milp(total, integrality=whole, bounds=bounds, constraints=rows, options=options)
             if found.status == _INFEASIBLE:
                 return None
-        if insists:
-            raise TargetError("NoPlan", f"no plan was found in {PATIENCE_S:g} s, as the limits are so tight; raise one")
-        return None
+            left = found.mip_gap or 0
+            if found.x is not None and (left <= _GOOD_ENOUGH or seconds == PATIENCE_S):
+                return Packing([round(count) for count in found.x[: len(self._options)]], left * (left > _PROVEN))
+        raise TargetError("NoPlan", f"no plan was found in {PATIENCE_S:g} s, as the limits are so tight; raise one")
+
+    def _limited(self, limits: Limits) -> list[tuple[Vector, float]]:
+        power = [] if limits.kw is None else [(self.totals["power"], limits.kw)]
+        return [*power, *((self.kinds[kind], most) for kind, most in limits.cards.items() if kind in self.kinds)]
 
 
-def _culprit(program: _Program, limits: Limits) -> str:
-    """The power cap if the cards would do, or else the fewest limits on cards that cannot all be kept."""
-    power = program.totals["power"]
-    if limits.kw is not None and (least := program.minimize(power, program.within(Limits(limits.cards)))):
-        needs = f"{math.ceil(round(1000 * power @ least[0], 6)) / 1000:g} kW" + " with these cards" * bool(limits.cards)
+def _culprit(options: Sequence[Option], program: _Program, limits: Limits) -> str:
+    """The power cap if the cards would do, or else a set of limits on cards that cannot all be kept."""
+    power, cards = program.totals["power"], Limits(limits.cards)
+    if limits.kw is not None and (least := program.minimize(power, cards) if limits.cards else _apart(options, "power")):
+        watts = math.ceil(round(1000 * program.amount(power, least.copies), 6))
+        needs = f"{watts / 1000:.10g} kW" + " with these cards" * bool(limits.cards)
         return f"the power cap of {limits.kw:g} kW (--max-kw) is too low; it needs {needs}"
     binding = dict(limits.cards)
+
+    def without(kind: str) -> Limits:
+        return Limits({name: most for name, most in binding.items() if name != kind})
+
     for kind in limits.cards:
-        others = {name: most for name, most in binding.items() if name != kind}
-        if program.minimize(0 * power, program.within(Limits(others))) is None:
-            binding = others
-    remedies = []
-    for kind in binding:
-        others = {name: most for name, most in binding.items() if name != kind}
-        if least := program.minimize(program.kinds[kind], program.within(Limits(others))):
-            remedies.append(f"{program.kinds[kind] @ least[0]:.0f} {kind} cards")
+        if program.minimize(0 * power, without(kind)) is None:
+            del binding[kind]
+    needed = [
+        f"{program.amount(program.kinds[kind], least.copies):.0f} {kind} cards"
+        for kind in binding
+        if len(binding) <= _REMEDIES and (least := program.minimize(program.kinds[kind], without(kind)))
+    ]
     named = ", ".join(f"{kind}={most}" for kind, most in binding.items())
-    return f"the cards are too few (--cards {named}); it needs {' or '.join(remedies)}"
+    return f"the cards are too few (--cards {named}); it needs {' or '.join(needed) or 'more of any one of them'}"
