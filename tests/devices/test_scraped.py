@@ -31,9 +31,7 @@ def timing_of(points, is_counter):
 
 
 @pytest.mark.parametrize("is_counter", [True, False])
-@pytest.mark.parametrize(
-    ("refresh_s", "scrape_s"), [(30, 30), (30, 15), (30, 20), (30, 45), (30, 60), (5, 30)]
-)
+@pytest.mark.parametrize(("refresh_s", "scrape_s"), [(30, 30), (30, 15), (30, 20), (30, 45), (30, 60), (5, 30)])
 def test_energy_is_within_3_percent_whatever_the_phases_or_else_null(refresh_s, scrape_s, is_counter):
     errors = []
     for seed in range(40):

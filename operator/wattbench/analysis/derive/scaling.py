@@ -13,7 +13,7 @@ from wattbench.analysis.read import series
 _ALIKE = ["model", *(column for column in series.SETUP if column not in ("devices", "replicas", "power_scope"))]
 # These grow with the replicas, or only name things.
 _MAY_DIFFER = (
-    *("target", "generation", "fresh", "variant.replicas", "variant.accelerator"),
+    *("target", "generation", "fresh", "variant.replicas", "variant.nodes", "variant.accelerator"),
     *("accelerator.endpoint", "accelerator.resources"),
 )
 
@@ -70,10 +70,11 @@ def _against(row: Row, base: Row) -> Row:
         "efficiency_low": share(row["capacity"], most(base)) if bounded else efficiency,
         "efficiency_high": share(most(row), base["capacity"]) if bounded else efficiency,
         "throughput_efficiency": share(row["peak_requests_per_s"], base["peak_requests_per_s"]) if saturated else None,
-        "note": note(_doubts(row), row is not base and _doubts(base) and f"the baseline: {base['note']}"),
+        "note": note(doubts(row), row is not base and doubts(base) and f"the baseline: {base['note']}"),
     }
 
 
-def _doubts(row: Row) -> str | None:
+def doubts(row: Row) -> str | None:
+    """A capacity's note, unless it is settled."""
     settled = row["confirmed"] and row["state"] == "complete" and not row["lower_bound"]
     return None if settled else row["note"]

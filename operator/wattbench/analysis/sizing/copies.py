@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from wattbench.analysis.derive import capacity, points, study
+from wattbench.analysis.derive import capacity, points, scaling, study
 from wattbench.analysis.derive.evidence import axis_of
 from wattbench.analysis.derive.points import SHAPE
 from wattbench.analysis.derive.tables import Derived
@@ -36,6 +36,7 @@ class Copy:
     basis: str
     has_slo: bool
     note: str
+    doubts: str  # the note, without what ends a settled capacity
 
     @property
     def holds(self) -> float:
@@ -119,7 +120,8 @@ class Measured:
             return "its capacity was Overloaded in a repeat"
         curve.sort(key=lambda point: point["load"])
         remark = note(held["note"] if held else target["state"] != "complete" and target["state"], _flags(curve))
-        return Copy(target, demand, curve, basis, bool(held and held["slo"]), remark)
+        doubts = note(scaling.doubts(held), _flags(curve)) if held else remark
+        return Copy(target, demand, curve, basis, bool(held and held["slo"]), remark, doubts)
 
 
 def choose_shape(measured: pd.DataFrame, wanted: Mapping[str, float]) -> study.Load:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import yaml
 
 from wattbench.analysis import frames
 from wattbench.analysis.derive.points import SHAPE
@@ -74,15 +75,20 @@ def _from_yaml(path: Path) -> list[_Entry]:
         found = documents.read(path)
     entries = []
     for document in found:
-        if (
-            isinstance(document.value, dict)
-            and list(map(type, document.value)) == [str]
-        ):
+        if isinstance(document.value, dict) and list(map(type, document.value)) == [str]:
             document = document.within(*document.value)
         if not isinstance(document.value, list):
             raise InputError(f"{path}: must be a list of rows, such as `- {{model: llama, users: 100}}`")
-        entries += [_entry(f"{path}, line {document.line((n,))}", row) for n, row in enumerate(document.value)]
+        for row, node in zip(document.value[: MAX_MODELS + 1], document.node.value, strict=False):
+            place = f"{path}, line {node.start_mark.line + 1}"
+            entries.append(_entry(place, _as_typed(row, node) if isinstance(row, dict) else row))
     return entries
+
+
+def _as_typed(row: dict[Any, Any], node: yaml.Node) -> dict[Any, Any]:
+    """YAML would make 1.000 users one, 010 eight, and a model named 3.10 the number 3.1."""
+    typed = {key.value: value.value for key, value in node.value if isinstance(value, yaml.ScalarNode)}
+    return {key: value if value is None else typed.get(key, value) for key, value in row.items()}
 
 
 def _entry(place: str, row: object) -> _Entry:

@@ -178,7 +178,7 @@ def _placements(chosen: Sequence[tuple[Candidate, Option, int]], terms: Terms) -
             "cost_per_year": cost if is_costed else None,
             "extrapolated": count > 1 or len(chosen) > 1,
             "note": note(
-                copy.note,
+                copy.doubts,
                 *candidate.warnings,
                 power.get("no_power"),
                 not copy.target["devices"] and "each replica counts as a card",
