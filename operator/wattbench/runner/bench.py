@@ -36,6 +36,7 @@ class Bench:
             self._warm_up.greet()
             ledger.setup["lengths"] = self._driver.lengths
             if (cells := self._next_round(fit)) and (seen := self._warm_up.run(cells)):
+                ledger.pace.warmed_up(seen.window.succeeded)
                 self._note_rate_limit(seen)
                 self._wait_for_rate_limit()
         for questions in question_sets:
@@ -66,6 +67,7 @@ class Bench:
         began = time.monotonic()
         retries = REMEASUREMENTS if self._unmended < _LASTING_DISTURBANCE else 0
         for left in reversed(range(retries + 1)):
+            self._ledger.begin(cell)
             seen = self._observe(cell, self._observer.hardware.least_window_s)
             if (longer_s := seen.energy.resolved_in_s) and not self._driver.trace:
                 self._ledger.reporter.say(f"measuring {cell} again for {longer_s:.0f} s, as its power varies")
