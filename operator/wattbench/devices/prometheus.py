@@ -15,7 +15,6 @@ from wattbench.devices.promql import Prometheus, PrometheusError, QueryError, Se
 
 HISTORY_S = 600  # in which the exporter's pace is looked for
 PATIENCE_S = 150  # for an exporter too new to have shown it
-USUAL_REFRESH_S = 30  # of DCGM's exporter, which is the slowest
 _GPU_WATTS = (2, 5000)  # a wrong unit is a factor of 1,000
 _SCALES = {"Watts": 1, "Joules": 1, "Millijoules": 1e-3, "Microjoules": 1e-6}
 
@@ -27,7 +26,7 @@ class PrometheusMeter:
         self._source, self._prometheus, self._query = source, prometheus, source.query.strip()
         self._is_selector = promql.is_selector(self._query)
         if not self._is_selector:
-            self._require_series(prometheus.since(self._query, time.monotonic() - HISTORY_S, USUAL_REFRESH_S / 6))
+            self._require_series(prometheus.since(self._query, time.monotonic() - HISTORY_S, scraped.USUAL_PERIOD_S / 6))
         period_s = source.interval_seconds or self._find_period_s()
         # An expression is evaluated at steps, on samples that may each be a period old by then.
         smoothing_s = 0 if self._is_selector else period_s + promql.reach_s(self._query)
@@ -102,7 +101,7 @@ class PrometheusMeter:
                     raise PrometheusError(
                         "the query's series have too few samples to tell their pace; check the scrapes"
                     )
-                return max(scrape_s, USUAL_REFRESH_S)
+                return max(scrape_s, scraped.USUAL_PERIOD_S)
             time.sleep(min(scrape_s or 1, 5))
 
     def _require_series(self, found: list[Series]) -> list[Series]:

@@ -17,6 +17,7 @@ from wattbench.devices.energy import Energy
 MAX_DOUBT = 0.03  # two standard errors, as a share of the power
 LATE_PERIODS = 2  # one in the exporter, and one to spare
 COUNTER_PERIODS, GAUGE_PERIODS, IDLE_PERIODS = 8, 14, 4  # of usable readings in a window
+USUAL_PERIOD_S = 30  # of DCGM's exporter, which is the slowest
 SLOWEST_REFRESH_S = 120
 _LEAST_READINGS = 3
 _LONGEST_GAP = 2.5  # periods, which lets one scrape fail
