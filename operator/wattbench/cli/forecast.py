@@ -6,7 +6,7 @@ from typing import Any
 from wattbench.api.errors import InputError
 from wattbench.api.sources import FileSource
 from wattbench.api.spec import BenchmarkRun
-from wattbench.cli import spending
+from wattbench.cli import metering, spending
 from wattbench.controller import tasks
 from wattbench.inputs.files import Inputs, read_inputs
 from wattbench.plan import Target
@@ -14,6 +14,7 @@ from wattbench.plan import Target
 
 def forecast(target: Target, inputs: Inputs) -> dict[str, Any]:
     """Its hours are the waits that the manifest sets. Start-up, and requests that outlast a cell, come on top."""
+    target = metering.lengthened(target)
     shapes, context = target.shapes(), target.model.max_model_len
     longest = max((arrival.input_tokens + arrival.output_tokens for arrival in inputs.trace), default=0)
     unfit = [

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import pandas as pd
 
-from wattbench.analysis.derive import breakdown, capacity, classes, fidelity, points, quality, scaling, trend
+from wattbench.analysis.derive import breakdown, capacity, classes, fidelity, points, quality, saturation, scaling, trend
 from wattbench.analysis.read import judging, series
 from wattbench.analysis.read.tables import Table, Tables
 
@@ -88,6 +88,11 @@ class Derived(Tables):
     def trend(self) -> pd.DataFrame:
         """Each target's series in time, with what changed from one to the next."""
         return trend.trend(self.history, self.quality)
+
+    @_derived
+    def saturation(self) -> pd.DataFrame:
+        """What gives out first as the load rises."""
+        return saturation.saturation(self, self.selection, self.points, self.capacity)
 
     @_derived
     def utilization(self) -> pd.DataFrame:

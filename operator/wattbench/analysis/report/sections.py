@@ -2,7 +2,7 @@
 
 from itertools import chain
 
-from wattbench.analysis.report import accelerators, bars, curves, heat, listings, timelines
+from wattbench.analysis.report import accelerators, bars, curves, heat, listings, saturation, timelines
 from wattbench.analysis.report.section import Section, each
 
 _SECTIONS = [
@@ -52,6 +52,7 @@ _SECTIONS = [
         each(curves.scaling),
         listings.scaling,
     ),
+    saturation.SECTION,
     Section(
         "workflow",
         "Workflow",

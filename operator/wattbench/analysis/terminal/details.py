@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 import pandas as pd
 
 from wattbench.analysis import text
-from wattbench.analysis.derive import breakdown, classes, points, study
+from wattbench.analysis.derive import breakdown, classes, points, saturation, study
 from wattbench.analysis.derive.evidence import LEVELS, RATE, SPEED, USERS
 from wattbench.analysis.derive.points import LOAD, SHAPE
 from wattbench.analysis.derive.tables import Derived
 from wattbench.analysis.frames import groups, records
+from wattbench.analysis.terminal.saturation import saturation_text
 from wattbench.analysis.text import Column, Part, each, exact, milliseconds, notes_of, number, percent, section, word
 
 
@@ -32,6 +33,8 @@ def at_load(results: Derived, side: pd.DataFrame, load: study.Load) -> Iterator[
         yield capacity_text(rows)
     yield knees_text(of_interest(capacity[~judged]))
     yield scaling_text(of_interest(results.scaling))
+    strained = capacity[judged | capacity["name"].isin([*results.scaling["name"], *results.sessions["name"]])]
+    yield saturation_text(saturation.saturation(results, results.selection, means, of_interest(strained)))
     loads = cells.assign(capacity=cells[USERS].fillna(cells[RATE]).fillna(cells[SPEED]))
     held = _among(loads, capacity.dropna(subset="capacity")[["name", *SHAPE, "capacity"]])
     shown = pd.concat([held, here(cells[~cells["name"].isin(held["name"])])])
