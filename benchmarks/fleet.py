@@ -27,6 +27,7 @@ def write(folder):
             watts = devices * (150 + 60 * kind) * draw.uniform(0.8, 1)
             measured(folder / "results", f"m{model}.k{kind}", holds, watts, idle_w=watts / 4, devices=devices)
         rows.append(f"m{model},{draw.randrange(20, 800)}")
+    subprocess.run([sys.executable, "-m", "wattbench", "index", folder / "results"], check=True)  # as a run does
     (folder / "demand.csv").write_text("\n".join(rows))
 
 

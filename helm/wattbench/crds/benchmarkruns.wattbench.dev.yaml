@@ -476,6 +476,59 @@ spec:
                           x-kubernetes-list-type: map
                           description: Devices of the accelerator's `vendor` on this host that serve the endpoint. They are
                             metered and checked.
+                        power:
+                          properties:
+                            prometheus:
+                              description: Base URL of Prometheus, or of a server with its query API, such as Thanos.
+                              maxLength: 1024
+                              pattern: ^https?://[^\s/?#@]+(/[^\s?#]*)?$
+                              type: string
+                            query:
+                              description: PromQL for the devices that serve the endpoint, best a metric with labels and no
+                                function. Its series are added up, each GPU once.
+                              maxLength: 4096
+                              minLength: 1
+                              type: string
+                            unit:
+                              description: 'Of the query''s values: Watts for a gauge of power, and the others for a counter
+                                of energy.'
+                              enum:
+                              - Watts
+                              - Joules
+                              - Millijoules
+                              - Microjoules
+                              type: string
+                              maxLength: 11
+                            intervalSeconds:
+                              maximum: 3600
+                              minimum: 0.1
+                              type: number
+                              description: 'Time between fresh readings, which sets the length of each cell. Default: as seen
+                                in the last ten minutes.'
+                            tokenSecretRef:
+                              description: Bearer token for Prometheus. A local run takes it from `WATTBENCH_PROMETHEUS_TOKEN`.
+                              properties:
+                                name:
+                                  description: Name of the object.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                                key:
+                                  description: Key within it.
+                                  maxLength: 253
+                                  pattern: ^[-._a-zA-Z0-9]+$
+                                  type: string
+                              required:
+                              - name
+                              - key
+                              type: object
+                          required:
+                          - prometheus
+                          - query
+                          - unit
+                          type: object
+                          description: Takes the energy of devices elsewhere from Prometheus. Cells are lengthened to what
+                            its readings can resolve.
                         apiKeySecretRef:
                           description: Bearer token, sent to these origins alone. A local run takes it from `WATTBENCH_API_KEY`.
                           properties:
@@ -712,6 +765,8 @@ spec:
                       x-kubernetes-validations:
                       - message: give url or urls, not both
                         rule: '!(has(self.url) == has(self.urls))'
+                      - message: meter reads devices on this host, and power asks Prometheus; keep one
+                        rule: '!(has(self.meter) && has(self.power))'
                       description: A server that is already running. Nothing is launched, and no node or device is held.
                   required:
                   - name
@@ -1637,7 +1692,7 @@ spec:
                     - Optional
                     type: string
                     description: 'Required fails a target whose devices cannot be metered, before its model loads. Optional
-                      leaves power null. Default: Optional for CPU and for endpoints that name no devices, else Required.'
+                      leaves power null. Default: Optional for CPU and for endpoints with no `meter` or `power`, else Required.'
                     maxLength: 8
                   idleSeconds:
                     default: 10

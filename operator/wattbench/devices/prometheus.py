@@ -26,7 +26,7 @@ class PrometheusMeter:
         self._source, self._prometheus, self._query = source, prometheus, source.query.strip()
         self._is_selector = promql.is_selector(self._query)
         if not self._is_selector:
-            self._require_series(prometheus.since(self._query, time.monotonic() - HISTORY_S, scraped.USUAL_PERIOD_S / 6))
+            self._require_series(prometheus.since(self._query, time.monotonic() - HISTORY_S, step_s=5))
         period_s = source.interval_seconds or self._find_period_s()
         # An expression is evaluated at steps, on samples that may each be a period old by then.
         smoothing_s = 0 if self._is_selector else period_s + promql.reach_s(self._query)

@@ -8,7 +8,17 @@ from typing import Any, cast
 
 import pandas as pd
 
-from wattbench.analysis.derive import breakdown, capacity, classes, fidelity, points, quality, saturation, scaling, trend
+from wattbench.analysis.derive import (
+    breakdown,
+    capacity,
+    classes,
+    fidelity,
+    points,
+    quality,
+    saturation,
+    scaling,
+    trend,
+)
 from wattbench.analysis.read import judging, series
 from wattbench.analysis.read.tables import Table, Tables
 

@@ -158,7 +158,7 @@ class _Program:
 def _culprit(options: Sequence[Option], program: _Program, limits: Limits) -> str:
     """The power cap if the cards would do, or else a set of limits on cards that cannot all be kept."""
     power, cards = program.totals["power"], Limits(limits.cards)
-        if limits.kw and (least := program.minimize(power, cards) if limits.cards else _apart(options, "power")):
+    if limits.kw and (least := program.minimize(power, cards) if limits.cards else _apart(options, "power")):
         watts = math.ceil(round(1000 * program.amount(power, least.copies), 6))
         needs = f"{watts / 1000:.10g} kW" + " with these cards" * bool(limits.cards)
         return f"the power cap of {limits.kw:g} kW (--max-kw) is too low; it needs {needs}"
