@@ -8,6 +8,7 @@ from wattbench.api.accelerators import Accelerator, Arguments, Env
 from wattbench.api.goals import Quality, Search, Slo
 from wattbench.api.model import Keyed, Model, Name, ObjectName, VolumePath, Word
 from wattbench.api.sources import KeyRef
+from wattbench.api.tune import Tune
 from wattbench.api.workload import Workload
 
 Context = Annotated[int, Field(ge=2, le=100_000_000)]
@@ -29,7 +30,9 @@ class Variant(Model):
     devices: int = Field(1, ge=1, le=64)
     """Devices that the model is split over: by tensor parallelism, or with llama.cpp by layers."""
     replicas: int = Field(1, ge=1, le=64)
-    """Servers on the node, each on `devices` devices of its own. Requests go to the least busy."""
+    """Servers on each node, each on `devices` devices of its own. Requests go to the least busy."""
+    nodes: int = Field(1, ge=1, le=64)
+    """Nodes that each run `replicas` servers. More than one needs a cluster, and claims with ReadWriteMany."""
     background_cpu_load: int = Field(0, ge=0, le=1024)
     """Busy processes that run beside the server, to show how it fares on a contended host."""
     dtype: Literal["float16", "bfloat16", "float32"] | None = None
@@ -46,6 +49,8 @@ class Variant(Model):
     """Server arguments, after the accelerator's and the model's."""
     env: Env = []
     """Server environment; overrides the accelerator's and the model's by name."""
+    tune: Tune | None = None
+    """Searches for the settings at which this variant does best within the SLO, starting from its own."""
 
 
 class ModelSpec(Model):
@@ -97,6 +102,8 @@ class Scheduling(Model):
     """PriorityClass of the pods."""
     queue_name: Annotated[ObjectName, Field(max_length=63)] | None = None
     """Kueue LocalQueue that admits the Jobs."""
+    gather_seconds: int = Field(300, ge=5, le=86_400)
+    """How long a target of several nodes holds some of them while it waits for the rest. Then it gives them back."""
 
 
 class Spec(Model):

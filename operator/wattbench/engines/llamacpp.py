@@ -7,9 +7,10 @@ from typing import Any
 
 from wattbench.api.errors import InputError
 from wattbench.api.serving import Serving
+from wattbench.api.tune import Value
 from wattbench.engines import logs, settings, threads
 from wattbench.engines.arguments import Arguments, Syntax
-from wattbench.engines.engine import LOOPBACK, MANAGED, Command, Engine, Request
+from wattbench.engines.engine import MANAGED, Command, Engine, Request
 from wattbench.engines.product import Advice, Ask, Sample, count, text
 from wattbench.engines.vendors import vendor_of
 
@@ -30,6 +31,10 @@ _ALIASES = {
     "-mmu": "--mmproj-url",
     "-c": "--ctx-size",
     "-np": "--parallel",
+    "-b": "--batch-size",
+    "-ub": "--ubatch-size",
+    "-t": "--threads",
+    "-fa": "--flash-attn",
     "-ctk": "--cache-type-k",
     "-ctv": "--cache-type-v",
     "-ngl": "--n-gpu-layers",
@@ -150,12 +155,20 @@ class LlamaCpp(Engine):
             defaults["--cache-ram"] = None if request.caching else 0
         argv = [
             *(serving.accelerator.server.command or ["llama-server"]),
-            *("--model", request.model, "--alias", name, "--host", LOOPBACK, "--port", str(request.port)),
+            *("--model", request.model, "--alias", name, "--host", request.host, "--port", str(request.port)),
             *arguments.unless_given(settings.flags(serving, _SYNTAX) | defaults),
             *(flag for flag in switches if not arguments.has(flag)),
             *serving.args,
         ]
-        return Command(argv, name, dict.fromkeys(_RESERVED_ENV))
+        return Command(argv, name, dict.fromkeys(_RESERVED_ENV) | {"LLAMA_API_KEY": request.key})
+
+    def space(self, serving: Serving, *, generates: bool) -> dict[str, list[Value]]:
+        slots: dict[str, list[Value]] = {"maxNumSeqs": [1, 2, 4, 8, 16, 32, 64]}
+        if not generates:  # an encoder refuses a text that is longer than one step
+            return slots
+        steps: dict[str, list[Value]] = {"--ubatch-size": [128, 256, 512, 1024, 2048]}
+        is_stated = Arguments(serving, _SYNTAX).has(*_CACHE_FLAGS)
+        return slots | steps | ({} if is_stated else {"kvCacheDtype": ["f16", "q8_0"]})
 
     def tuning(
         self, serving: Serving, replica: int, cpus: threads.Cpus, device_models: Sequence[str]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from wattbench.api.errors import InputError
 from wattbench.api.serving import Serving
+from wattbench.api.tune import Value
 from wattbench.engines import logs, settings, threads
 from wattbench.engines.arguments import Arguments
 from wattbench.engines.engine import LOOPBACK, Command, Engine, Request
@@ -28,6 +29,8 @@ class Transformers(Engine):
             raise InputError(
                 f"accelerator: `transformers serve` cannot use {serving.accelerator.vendor} devices; use vLLM"
             )
+        if variant.nodes > 1:
+            raise InputError("nodes: `transformers serve` takes no API key, so it must stay on one node; use vLLM")
         if variant.devices > 1:
             raise InputError("devices: `transformers serve` has no tensor parallelism; use 1, or the vLLM engine")
         for field, value in (("maxNumSeqs", variant.max_num_seqs), ("kvCacheDtype", variant.kv_cache_dtype)):
@@ -47,6 +50,9 @@ class Transformers(Engine):
         flags = Arguments(serving).unless_given({"--device": vendor_of(serving).torch_device} | settings.flags(serving))
         argv = [*program, request.model, "--host", LOOPBACK, "--port", str(request.port), *flags, *serving.args]
         return Command(argv, served_name=request.model)  # it answers only to the very name that it was started with
+
+    def space(self, serving: Serving, *, generates: bool) -> dict[str, list[Value]]:
+        return {"--continuous-batching": [False, True]}
 
     def tuning(
         self, serving: Serving, replica: int, cpus: threads.Cpus, device_models: Sequence[str]

@@ -2,7 +2,7 @@
 
 from itertools import chain
 
-from wattbench.analysis.report import accelerators, bars, curves, heat, listings, saturation, timelines
+from wattbench.analysis.report import accelerators, bars, curves, heat, listings, saturation, timelines, trend, tunes
 from wattbench.analysis.report.section import Section, each
 
 _SECTIONS = [
@@ -61,6 +61,7 @@ _SECTIONS = [
         lambda shown: chain(timelines.gantt(shown), each(bars.steps)(shown)),
         listings.workflow,
     ),
+    tunes.SECTION,
     Section(
         "cold_start",
         "Cold start",
@@ -76,5 +77,6 @@ _SECTIONS = [
         each(bars.quality),
         listings.quality,
     ),
+    trend.SECTION,
 ]
 SECTIONS = {section.name: section for section in _SECTIONS}

@@ -11,6 +11,7 @@ from wattbench.devices.meter import Inventory, Meter, Sample
 from wattbench.devices.sampler import Sampler
 from wattbench.devices.vendors import open_meter
 from wattbench.plan import Target
+from wattbench.runner.team.calls import Team
 
 RELEASE_S = 5  # the previous target's memory and utilisation take a moment to go
 RELEASE_AFTER_DEATH_S = 30  # and those of a server that crashed take longer
@@ -23,6 +24,7 @@ class Hardware:
     before_launch: list[Sample] = field(default_factory=list)
     least_window_s: float = 0  # that the meter can resolve
     least_idle_s: float = 0
+    team: Team | None = None  # the pods that meter its other nodes
     _meter: Meter | None = None
     _sampler: Sampler | None = None
     _launched: bool = False
