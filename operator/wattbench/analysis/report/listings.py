@@ -152,6 +152,7 @@ def scaling(shown: Sequence[View]) -> Iterator[Table]:
             yield {
                 "Target": row["name"],
                 "Replicas": exact(row["replicas"]),
+                "Nodes": exact(row["nodes"]) if row["nodes"] > 1 else "",
                 "Holds": answer.holds(view, row["name"]),
                 "Capacity, of linear": between(row["efficiency_low"], row["efficiency_high"]),
                 "Peak throughput, of linear": percent(row["throughput_efficiency"]),

@@ -83,6 +83,7 @@ def scaling_text(rows: pd.DataFrame) -> Iterator[Part]:
     for baseline, family in rows.groupby("baseline", sort=False):
         columns: dict[str, Column] = {
             "replicas": ("replicas", exact),
+            "nodes": each(family, "nodes", exact) if (family["nodes"] > 1).any() else [],
             "capacity": _capacities(family),
             "gain": ("speedup", text.ratio),
             "efficiency": _intervals(family, "efficiency"),
