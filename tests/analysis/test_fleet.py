@@ -94,6 +94,19 @@ def test_a_card_of_four_devices_is_bought_whole(tmp_path):
     assert (chosen(plan), plan.cards, plan.cost_per_year) == ({"m.ultra": 5}, 2, 2 * 8760)
 
 
+def test_a_target_on_several_nodes_counts_them_all(tmp_path):
+    ultra = {"accelerator": "a", "device_model": "Cloud AI 100 Ultra"}
+    measured(tmp_path, "m.x1", 10, 50, nodes=1, **ultra).attempt(configuration='{"variant": {}}')
+    spread = measured(tmp_path, "m.x4", 40, 200, nodes=2, replicas=4, devices=4, **ultra)
+    spread.attempt(configuration='{"variant": {"nodes": 2, "replicas": 2}}')
+    results = package.load(tmp_path)
+    assert results.scaling[["replicas", "nodes", "efficiency"]].to_numpy().tolist() == [[1, 1, 1], [4, 2, 1]]
+    sized = results.size(users=80, card_prices={"a": 1}).set_index("name").loc["m.x4"]
+    assert list(sized[["copies", "nodes", "devices", "cards", "peak_kw"]]) == [2, 4, 8, 4, 0.4]
+    assert sized["cost_per_year"] == 4 * 8760
+    assert chosen(results.fleet([{"model": "m", "users": 80}])) == {"m.x1": 8}  # on two cards, where m.x4 takes four
+
+
 def test_each_model_has_its_own_shape_and_limits(tmp_path):
     measured(tmp_path, "a.gpu", 10, output_tokens=50)
     measured(tmp_path, "a.gpu", 5, output_tokens=100)

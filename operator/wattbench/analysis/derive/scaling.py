@@ -25,7 +25,10 @@ def scaling(selection: series.Selection, capacity: pd.DataFrame) -> pd.DataFrame
         row["name"]: _kind(row, settings.get(row["name"], {}))
         for row in records(selection.targets, ["name", "devices", "replicas", *_ALIKE])
     }
-    measured = [row | {"kind": kinds[row["name"]]} for row in records(capacity) if row["replicas"]]
+    nodes = {row["name"]: row["nodes"] for row in records(selection.targets, ["name", "nodes"])}
+    measured = [
+        row | {"kind": kinds[row["name"]], "nodes": nodes[row["name"]]} for row in records(capacity) if row["replicas"]
+    ]
     rows = []
     for family in groups(measured, ["kind", "axis", "slo", *SHAPE]):
         least = min(row["replicas"] for row in family)
@@ -34,7 +37,7 @@ def scaling(selection: series.Selection, capacity: pd.DataFrame) -> pd.DataFrame
         for base in smallest:
             if larger := sorted((row for row, other in pairs if other is base), key=lambda row: row["replicas"]):
                 rows += [_against(row, base) for row in (base, *larger)]
-    figures = "replicas devices capacity speedup efficiency efficiency_low efficiency_high throughput_efficiency"
+    figures = "replicas nodes devices capacity speedup efficiency efficiency_low efficiency_high throughput_efficiency"
     return frame(rows, str="model name baseline axis note", float=" ".join([*SHAPE, figures]), bool="lower_bound valid")
 
 

@@ -47,15 +47,25 @@ class Copy:
         return loads.think_s(self.curve[0], self.demand) if self.demand.users else None
 
     @property
-    def devices_per_card(self) -> int:
-        return next((n for model, n in _DEVICES_PER_CARD.items() if model in (self.target["device_model"] or "")), 1)
+    def nodes(self) -> int | None:
+        """Only if it has several. Copies that were measured on one node may share it."""
+        return int(self.target["nodes"]) if (self.target["nodes"] or 0) > 1 else None
+
+    @property
+    def cards(self) -> float:
+        """0 if its devices are unknown. It may take part of a card, but no card lies in two nodes."""
+        model = self.target["device_model"] or ""
+        per_card = next((devices for name, devices in _DEVICES_PER_CARD.items() if name in model), 1)
+        cards = float(self.target["devices"] or 0) / per_card
+        return self.nodes * math.ceil(cards / self.nodes) if self.nodes else cards
 
     def hardware(self, copies: int) -> Row:
         devices = self.target["devices"] and copies * self.target["devices"]
         return {
             "replicas": copies * (self.target["replicas"] or 1),
             "devices": devices,
-            "cards": devices and math.ceil(devices / self.devices_per_card),
+            "cards": devices and math.ceil(copies * self.cards),
+            "nodes": self.nodes and copies * self.nodes,
         }
 
     def total(self, column: str, idle: float | None, copies: int, amount: float) -> float | None:

@@ -102,7 +102,7 @@ def fleet(results: Derived, source: demand_file.Source, terms: Terms) -> Fleet:
         str="model target accelerator basis note",
         float=" ".join([*SHAPE, "users rate think_s capacity kw mean_kw cost_per_year"]),
         int64="copies replicas cards",
-        Int64="devices",
+        Int64="devices nodes",
         bool="extrapolated",
     )
     rivals_of_each = results.targets[results.targets["name"].isin([each.name for each in usable])]
@@ -141,12 +141,12 @@ def _objection(candidate: Candidate, terms: Terms, *, has_cards: bool) -> str | 
 def _option(candidate: Candidate, terms: Terms) -> Option:
     """Its electricity is that of a copy when this target serves the model alone, as `size` gives it."""
     copy, power = candidate.copy, candidate.alone
-    kind, devices = copy.target["accelerator"], copy.target["devices"]
+    kind = copy.target["accelerator"]
     return Option(
         candidate.model,
         kind,
         candidate.share,
-        devices / copy.devices_per_card if devices else copy.hardware(1)["replicas"],
+        copy.cards or copy.hardware(1)["replicas"],
         (power.get("peak_kw") or 0) / candidate.needed,
         terms.card_prices.get(kind, 0) * HOURS_A_YEAR,
         (terms.kwh_price or 0) * power.get("kwh_per_year", 0) / candidate.needed,

@@ -44,6 +44,7 @@ def plain(plan: Fleet, width: int = 80) -> str:
     for _, rows in plan.placements.groupby(["basis", *SHAPE], sort=False, dropna=False):
         columns: dict[str, Column] = {name: (name, _amount) for name in ("users", "rate")}
         columns |= {"holds": ("capacity", _amount), "copies": ("copies", exact), "cards": ("cards", exact)}
+        columns["nodes"] = [exact(row["nodes"]) for row in records(rows)]
         columns |= {"kW": ("kw", number), "mean kW": ("mean_kw", number), "cost": ("cost_per_year", number)}
         notes = notes_of(rows, "extrapolated note", lambda scaled, note: [scaled and "extrapolated", note])
         title = f"With {word(rows['basis'].iloc[0])}{text.at(records(rows, SHAPE)[0])}"

@@ -13,7 +13,7 @@ from wattbench.analysis.text import exact
 from wattbench.api.errors import InputError
 
 _FIGURES = (
-    "think_s capacity copies replicas devices cards kw peak_kw idle_kw kwh_per_year units_per_s cost_per_year "
+    "think_s capacity copies replicas devices cards nodes kw peak_kw idle_kw kwh_per_year units_per_s cost_per_year "
     "card_cost_per_year cost_per_million co2_kg_per_year co2_g_per_million"
 )
 
@@ -39,7 +39,7 @@ def size(results: Derived, demand: Demand) -> pd.DataFrame:
         float=" ".join([*SHAPE, _FIGURES]),
         boolean="extrapolated",
     )
-    return table.astype(dict.fromkeys([*SHAPE, "copies", "replicas", "devices", "cards"], "Int64"))
+    return table.astype(dict.fromkeys([*SHAPE, "copies", "replicas", "devices", "cards", "nodes"], "Int64"))
 
 
 def _warnings(results: Derived, shape: study.Load) -> dict[str, list[str]]:

@@ -36,10 +36,10 @@ def plain(table: pd.DataFrame, demand: Demand, warnings: list[str], width: int =
     amount = f"{demand.users:,} users" if demand.users else f"{exact(demand.rate)} requests/s"
     title = f"For {amount}{shape}, busy {demand.duty * 100:g}% of the year, with {demand.spare * 100:g}% spare capacity"
     blocks: list[Sequence[Part]] = [[title]]
-    counts = table.astype(dict.fromkeys(["copies", "replicas", "devices", "cards"], float))
+    counts = table.astype(dict.fromkeys(["copies", "replicas", "devices", "cards", "nodes"], float))
     for basis, rows in counts.groupby("basis", sort=False):
         columns: dict[str, Column] = {"holds": ("capacity", number if rows["capacity"].mod(1).any() else exact)}
-        columns |= {name: (name, exact) for name in ("copies", "replicas", "devices", "cards")}
+        columns |= {name: (name, exact) for name in ("copies", "replicas", "devices", "cards", "nodes")}
         columns |= {"kW": ("kw", number), "peak kW": ("peak_kw", number)}
         notes = notes_of(rows, "extrapolated note", lambda scaled, note: [scaled and "extrapolated", note])
         blocks.append(section(f"With {basis}", rows, columns, notes))
