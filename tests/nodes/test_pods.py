@@ -53,7 +53,7 @@ def test_losing_either_pod_voids_only_the_cell_in_hand_and_each_attempt_has_its_
     pods = pods_of(spread([*STAND_IN, "--itl", "0.01"], workload={"repeats": 4, "minDurationSeconds": 0.5})).start_all()
     kept, keys = {}, set()
     for victim in (1, 0):
-        until(lambda: len(list(pods.results.glob("cells/*_*"))) > len(kept))
+        until(lambda kept=kept: len(list(pods.results.glob("cells/*_*"))) > len(kept))
         (server,) = servers_of(pods.processes[1])
         server.suspend()  # as on a node that has gone silent, its requests hang
         kept = {path: path.read_bytes() for path in pods.results.glob("cells/*_*")}
