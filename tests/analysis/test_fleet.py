@@ -10,6 +10,7 @@ import pytest
 
 import wattbench as package
 from tests.analysis.fleets import measured
+from tests.synthetic import Series
 from wattbench.analysis.sizing import demand_file, fleet_text
 from wattbench.analysis.sizing.packing import ImpossibleDemandError
 from wattbench.api.errors import InputError
@@ -86,6 +87,12 @@ def test_copies_do_not_outdo_the_replicas_that_were_measured(tmp_path):
     measured(tmp_path, "m.x8", 56, 3200, accelerator="a", replicas=8, devices=8)
     results = package.load(tmp_path)
     assert [results.fleet([{"model": "m", "users": users}]).cards for users in (10, 28, 56)] == [1, 4, 8]
+
+
+def test_a_capacity_that_is_only_bounded_limits_copies_by_its_upper_end(tmp_path):
+    measured(tmp_path, "m.x1", 10, accelerator="a")
+    Series(tmp_path, "m.x8", accelerator="a", replicas=8, devices=8).sweep(24, [16, 41], service_s=5, slo_s=5.1)
+    assert chosen(package.load(tmp_path).fleet([{"model": "m", "users": 40}])) == {"m.x1": 8}
 
 
 def test_a_card_of_four_devices_is_bought_whole(tmp_path):

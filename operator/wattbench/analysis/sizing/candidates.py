@@ -1,5 +1,6 @@
 """The targets that could serve each model of a demand, by what was validly measured of them."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -68,8 +69,9 @@ def find(
         usable = {name: copy for name, copy in sized.items() if isinstance(copy, Copy)}
         each = [Candidate(model, copy, copy.holds, tuple(warnings.get(name, ()))) for name, copy in usable.items()]
         family = {one.name: baselines.get((one.name, *shapes[model]), one.name) for one in each}
-        exact = [one for one in each if not measured[model].is_lower_bound(one.name)]
-        found[model] = [_as_scaled(one, [o for o in exact if family[o.name] == family[one.name]]) for one in each]
+        at_best = [replace(one, holds=one.holds * measured[model].headroom(one.name)) for one in each]
+        bounded = [one for one in at_best if one.holds < math.inf]
+        found[model] = [_as_scaled(one, [o for o in bounded if family[o.name] == family[one.name]]) for one in each]
     return found, left_out
 
 
@@ -86,7 +88,7 @@ def _as_scaled(one: Candidate, family: Sequence[Candidate]) -> Candidate:
     efficiency = (like.holds / replicas(like)) / (one.holds / replicas(one))
     if efficiency >= copies.LINEAR_ENOUGH:
         return one
-    warning = f"counted at {efficiency:.0%} of its capacity, as {replicas(like)} replicas were measured to scale"
+    warning = f"counted at {efficiency:.0%} of its capacity, as {replicas(like)} replicas scaled no better"
     return replace(one, holds=efficiency * one.holds, warnings=(*one.warnings, warning))
 
 

@@ -105,8 +105,11 @@ class Measured:
         self._held = {row["name"]: row for row in records(capacity.capacity(results.targets, means, cells))}
         self._curves = {rows[0]["name"]: rows for rows in groups(records(means), ["name"])}
 
-    def is_lower_bound(self, name: str) -> bool:
-        return name in self._held and bool(self._held[name]["lower_bound"])
+    def headroom(self, name: str) -> float:
+        """How many times its measured capacity a target's true one may be."""
+        if not ((held := self._held.get(name)) and held["lower_bound"]):
+            return 1
+        return float((held["capacity_high"] or math.inf) / held["capacity"])
 
     def copy(self, target: Row, demand: Demand) -> Copy | str:
         """Or why the target cannot be sized."""
