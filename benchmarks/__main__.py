@@ -17,7 +17,8 @@ OPTIONS = {
     "kill_resume": [],
     "operator_scale": [],
     "commands": [],
-    "analysis": ["--scale", "10", "--rounds", "1", "--requests", "0"],
+    "time_left": [],
+    "analysis": [],
     "report": ["--scale", "10", "--rounds", "1"],
     "node_time": [],
 }

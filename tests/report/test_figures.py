@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 import wattbench
 from tests.synthetic import Series
-from wattbench.analysis.read.folders import Folder
 from wattbench.analysis.report import scales
 from wattbench.analysis.report.chart import Axis, Chart, Line, Look, Plot
 from wattbench.analysis.report.curves import pareto
 from wattbench.api.errors import InputError
+from wattbench.results.folders import Folder
 
 
 def lines(axes, marker):
