@@ -55,3 +55,13 @@ def test_the_command_takes_the_options_of_size(wattbench, folder, tmp_path):
     assert f"{19 * 8760 // 4:,} a year" in (tmp_path / "report.html").read_text()  # 150 users, 8 on each
     done = wattbench("report", "results", "--kwh-price", "0.1")
     assert (done.returncode, "--users N or --rate" in done.stderr) == (2, True)
+
+
+def test_without_an_slo_a_slow_winner_is_called_slow(tmp_path):
+    for name, service_s in {"fast": 1, "slow": 10}.items():
+        series = Series(tmp_path, f"m.{name}")
+        series.sweep(4, [1, 4, 8], service_s=service_s, slo_s=None)
+        series.attempt()
+    results = wattbench.load(tmp_path)
+    pick = Costs(results, Demand(users=4, card_prices={"fast": 2, "slow": 1})).pick(*views(results, {}))
+    assert (pick.label, pick.doubts) == ("slow", ["no SLO: fast would deliver 10.0x the tokens"])

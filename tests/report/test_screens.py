@@ -36,7 +36,7 @@ def test_the_check_finds_what_is_wrong(browser, tmp_path):
     (tmp_path / "bad.html").write_text(
         "<!DOCTYPE html><meta charset=utf-8><body style='background: white'><p>sound</p>"
         "<div style='width: 9px; overflow: auto'>28</div><p style='color: #ccc'>pale</p>"
-        "<figure><svg><text y=20>one</text><text y=22>two</text></svg></figure><p style='width: 200vw'>"
+        "<figure><svg><text y=20>one</text><text y=22>two</text></svg></figure><p style='width: 200vw'>wide"
     )
     visit(browser, tmp_path / "bad.html")
     assert faults(browser) == ["the page scrolls sideways", "cut off: 28", "faint: pale", "overlap: two | one"]

@@ -13,6 +13,7 @@ COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", INK
 _MARKERS = ["o", "s", "^", "D", "v", "<", ">", "p"]  # by matplotlib's names; a cross and a star have their own meanings
 HATCHES = ["", "////", "....", "xxxx"]
 THIRD, HALF, WHOLE = 4, 6, 12  # widths, in twelfths of the page and in inches
+NARROW_HEAT = 44  # the letters that fit across a heat map on a phone
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,11 @@ class Heat(NamedTuple):
     up: str
     rows: Sequence[str]
     tiles: dict[tuple[int, int], Tile]
+
+    @property
+    def letters(self) -> int:
+        """The width of a column."""
+        return 1 + max(*map(len, self.columns), *(len(tile.words) for tile in self.tiles.values()))
 
 
 Panel = Plot | Bars | Heat

@@ -19,6 +19,7 @@ _RANKS = {
     "cards": ("Fewest cards", "Cards"),
     "copies": ("Fewest copies", "Copies"),
 }
+_FASTER = 1.2
 
 
 class Costs:
@@ -33,11 +34,13 @@ class Costs:
         self.heading = f"{_RANKS[self._rank][0]} for {self._amount}"
         about = [
             f"For {remarks(self._amount, self._shape)}, busy {demand.duty * 100:g}% of the year, "
-            f"with {demand.spare * 100:g}% spare capacity. A copy is one more of the whole target.",
-            *size_text.assumptions(sized, demand),
+            f"with {demand.spare * 100:g}% spare capacity. A copy is one whole target, with all its devices.",
             *_prices(demand),
         ]
-        self.section = Section("sizing", "Sizing", "Sizing and cost", " ".join(about), each(self._chart), self._tables)
+        notes = list(size_text.assumptions(sized, demand))
+        self.section = Section(
+            "sizing", "Sizing", "Sizing and cost", " ".join(about), each(self._chart), self._tables, notes
+        )
 
     def _ranked(self, view: View) -> list[Row]:
         rows = [self._rows[name] for name in view.targets if _has(self._rows[name], self._rank)]
@@ -50,15 +53,7 @@ class Costs:
         if not ranked:
             return Pick(None, detail=f"No {_RANKS[self._rank][1].lower()} is known" if sized else "None can be sized")
         first, name = ranked[0], ranked[0]["name"]
-        unranked = [each for each in entrants if not _has(self._rows[each], self._rank)]
         equals = [row["name"] for row in ranked[1:] if row[self._rank] == first[self._rank]]
-        doubts = [
-            *view.faults(name),
-            "extrapolated" * first["extrapolated"],
-            "no SLO" * first["basis"].startswith("no SLO"),
-            "unconfirmed" * ("unconfirmed" in first["note"]),
-            f"not ranked: {answer.some(view, unranked)}" if unranked else "",
-        ]
         detail = [
             _cards(first) if self._rank == "cost_per_year" else "",
             f"{number(first['kw'])} kW" if is_known(first["kw"]) else "",
@@ -66,13 +61,10 @@ class Costs:
             first["basis"] if self._has_own_slo else "",
             f"level with {answer.some(view, equals)}" if equals else "",
         ]
-        return Pick(
-            name,
-            view.label(name),
-            self._words(first),
-            " · ".join(filter(None, detail)),
-            [doubt for doubt in doubts if doubt],
-        )
+        doubts = list(_doubts(view, ranked))
+        if unranked := [each for each in entrants if not _has(self._rows[each], self._rank)]:
+            doubts.append(f"not ranked: {answer.some(view, unranked)}")
+        return Pick(name, view.label(name), self._words(first), " · ".join(filter(None, detail)), doubts)
 
     def _words(self, row: Row) -> str:
         if self._rank != "cost_per_year":
@@ -107,6 +99,7 @@ class Costs:
                     },
                     "kW": number(row["kw"]),
                     "Peak kW": number(row["peak_kw"]),
+                    f"{word(row['unit']).capitalize()}/s in all": number(row["units_per_s"]),
                     "Notes": remarks(row["extrapolated"] and "extrapolated", row["note"]),
                 }
 
@@ -120,12 +113,27 @@ class Costs:
                         "Cards alone": number(row["card_cost_per_year"]),
                         "kg CO2": number(row["co2_kg_per_year"]),
                         f"Cost of a million {row['unit']}": number(row["cost_per_million"]),
-                        f"g CO2 of a million {row['unit']}": number(row["co2_g_per_million"]),
+                        f"g CO2 for a million {row['unit']}": number(row["co2_g_per_million"]),
                     }
 
         basis = f", with {word(min(bases))}" if len(bases) == 1 else ""
         yield from table(f"What each target needs{basis}", shown, hardware, "Limit")
         yield from table("In a year", shown, yearly)
+
+
+def _doubts(view: View, ranked: Sequence[Row]) -> Iterator[str]:
+    first, *others = ranked
+    yield from view.faults(first["name"])
+    if first["extrapolated"]:
+        yield "extrapolated"
+    if "unconfirmed" in first["note"]:
+        yield "unconfirmed"
+    if first["basis"].startswith("no SLO"):
+        # Without a limit, a slow target serves as many users as a fast one: they only wait longer.
+        lead, name = max((row["units_per_s"] / first["units_per_s"], row["name"]) for row in ranked)
+        yield "no SLO" + f": {view.label(name)} would deliver {number(lead)}x the {first['unit']}" * (lead > _FASTER)
+    elif coarse := [row["name"] for row in others if view.capacity.get(row["name"], {}).get("lower_bound")]:
+        yield f"{answer.some(view, coarse)} may hold more than was measured"
 
 
 def _has(row: Row, column: str) -> bool:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from wattbench.analysis.report import tips
-from wattbench.analysis.report.chart import HALF, THIRD, WHOLE, Axis, Chart, Heat, Tile
+from wattbench.analysis.report.chart import NARROW_HEAT, THIRD, WHOLE, Axis, Chart, Heat, Tile
 from wattbench.analysis.report.views import AXES, View, is_at, is_known, place
 from wattbench.analysis.text import exact, number
 
@@ -48,5 +48,5 @@ def matrix(view: View) -> Iterator[Chart]:
             ", ".join(filter(None, [unit, place(fixed)])),
             [heat],
             note=" · ".join(words for words, needed in legend.items() if needed),
-            width=THIRD if len(columns) <= 6 else HALF if len(columns) <= 10 else WHOLE,
+            width=THIRD if heat.letters * len(columns) <= NARROW_HEAT else WHOLE,
         )

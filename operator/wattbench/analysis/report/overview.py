@@ -16,7 +16,7 @@ class _Head(NamedTuple):
     """What stands above the answer, for all models or for one."""
 
     facts: list[str]
-    hardware: dict[str, str]  # by accelerator
+    hardware: dict[str, list[str]]  # the accelerators of each description
     invalid: int
     cautions: list[Caution]
 
@@ -32,10 +32,10 @@ def _head(shown: Sequence[View], found: list[Caution]) -> _Head:
     for view in shown:
         for name, target in view.targets.items():
             kinds.setdefault(word(target["accelerator"]), []).append((hardware(view, name), remarks(target["engine"])))
-    named = {
-        name: " with ".join(filter(None, (remarks(*dict.fromkeys(each)) for each in zip(*pairs, strict=True))))
-        for name, pairs in kinds.items()
-    }
+    named: dict[str, list[str]] = {}
+    for accelerator, pairs in kinds.items():
+        devices, engines = (remarks(*dict.fromkeys(each)) for each in zip(*pairs, strict=True))
+        named.setdefault((devices or "hardware not known") + f" with {engines}" * bool(engines), []).append(accelerator)
     return _Head(facts, named, sum(target["cells_invalid"] for target in targets), found)
 
 

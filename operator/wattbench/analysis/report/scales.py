@@ -3,12 +3,12 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from wattbench.analysis.report.chart import Axis, Bars, Chart, Panel, Plot
+from wattbench.analysis.report.chart import Axis, Bars, Chart, Heat, Panel, Plot
 
 _FAR_APART = 30
-_LETTERS = 30  # that fit along the narrowest plot
+_PLOT_LETTERS, _BAR_LETTERS = 30, 20  # that fit along the narrowest of each
 _MOST_TICKS = 4
 # Evenly spaced colours of cividis, which reads alike with and without colour vision.
 HEAT = [(0, 34, 78), (67, 78, 108), (125, 124, 120), (188, 174, 108), (254, 232, 56)]
@@ -57,10 +57,14 @@ Scales = dict[Axis, Scale]
 
 def fit(charts: Iterable[Chart]) -> Scales:
     values: dict[Axis, list[float]] = defaultdict(list)
+    room: dict[Axis, int] = {}
     for panel in (panel for chart in charts for panel in chart.panels):
+        if not isinstance(panel, Heat):
+            room[panel.x] = _PLOT_LETTERS if isinstance(panel, Plot) else _BAR_LETTERS
         for axis, found in _values(panel):
             values[axis] += [value for value in found if math.isfinite(value)]
-    return {axis: _scale(axis, found) for axis, found in values.items()}
+    scales = {axis: _scale(axis, found) for axis, found in values.items()}
+    return scales | {axis: _spaced(scales[axis], letters) for axis, letters in room.items()}
 
 
 def _values(panel: Panel) -> Iterator[tuple[Axis, Iterable[float]]]:
@@ -87,8 +91,7 @@ def _scale(axis: Axis, values: Sequence[float]) -> Scale:
         marks = sorted(set(positive))
     else:
         marks = _decades(low, high) if log else _even(min(low, high), max(low, high))
-    scale = Scale(low, high, log, axis.ticks or [(mark, f"{mark:,.8g}") for mark in marks])
-    return Scale(low, high, log, _spaced(scale) if axis.levels or axis.ticks else scale.ticks)
+    return Scale(low, high, log, axis.ticks or [(mark, f"{mark:,.10g}") for mark in marks])
 
 
 def _even(low: float, high: float) -> list[float]:
@@ -100,14 +103,17 @@ def _even(low: float, high: float) -> list[float]:
 
 def _decades(low: float, high: float) -> list[float]:
     powers = range(math.ceil(math.log10(low)), math.floor(math.log10(high)) + 1)
+    if len(powers) <= 2:
+        marks = (factor * 10.0**power for power in range(powers.start - 1, powers.stop) for factor in (1, 3))
+        return [mark for mark in marks if low <= mark <= high]
     return [10.0**power for power in powers[:: math.ceil(len(powers) / (_MOST_TICKS + 1))]]
 
 
-def _spaced(scale: Scale) -> list[tuple[float, str]]:
-    """The ticks whose labels have room."""
+def _spaced(scale: Scale, room: int) -> Scale:
+    """With only the ticks whose labels fit side by side."""
     kept: list[tuple[float, str]] = []
     for value, label in scale.ticks:
-        letters = abs(scale.share(value) - scale.share(kept[-1][0])) * _LETTERS if kept else 0
+        letters = abs(scale.share(value) - scale.share(kept[-1][0])) * room if kept else 0
         if not kept or letters >= (len(label) + len(kept[-1][1])) / 2 + 1:
             kept.append((value, label))
-    return kept
+    return replace(scale, ticks=kept)

@@ -44,6 +44,7 @@ class Section:
     about: str
     charts: Callable[[Sequence[View]], Iterable[Chart]] = lambda _: ()
     tables: Callable[[Sequence[View]], Iterable[Table]] = lambda _: ()
+    notes: Sequence[str] = ()  # listed at its end
 
 
 def each(charts: Callable[[View], Iterable[Chart]]) -> Callable[[Sequence[View]], Iterator[Chart]]:

@@ -6,7 +6,7 @@ from functools import cache
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
-from wattbench.analysis.report.chart import HATCHES, INK, Heat, Line, parts
+from wattbench.analysis.report.chart import HATCHES, INK, NARROW_HEAT, Heat, Line, parts
 from wattbench.analysis.report.scales import Scale
 
 _CIRCLE = "M-.7 0a.7.7 0 1 0 1.4 0a.7.7 0 1 0-1.4 0"
@@ -25,7 +25,7 @@ SHAPES = {  # by matplotlib's names, for a marker of one point. A line's own poi
 }
 SIZES = (3, 5, 7, 11, 13)  # each marker is drawn at the nearest of these
 _NUMBERS = {name: index for index, name in enumerate(SHAPES)}
-_TILES = {"phone": 6, "wide": 12}  # that fit across a screen
+_LETTERS = {"phone": NARROW_HEAT, "wide": 96}  # that fit across a heat map
 
 
 class _Band(NamedTuple):
@@ -73,9 +73,10 @@ def _dots(line: Line, x: Scale, y: Scale) -> Iterator[tuple[float, float, str, s
 def _bands(heat: Heat) -> list[_Band]:
     """A heat map with too many columns for a screen is continued below."""
     places = range(len(heat.columns))
-    if len(places) <= min(_TILES.values()):
+    each = heat.letters
+    if each * len(places) <= _LETTERS["phone"]:
         return [_Band("", list(places))]
-    return [_Band(screen, list(part)) for screen, most in _TILES.items() for part in parts(places, most)]
+    return [_Band(screen, list(part)) for screen, room in _LETTERS.items() for part in parts(places, room // each)]
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
