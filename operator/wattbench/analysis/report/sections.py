@@ -2,7 +2,11 @@
 
 from itertools import chain
 
+<<<<<<< HEAD
 from wattbench.analysis.report import accelerators, bars, curves, heat, listings, saturation, timelines
+=======
+from wattbench.analysis.report import accelerators, bars, curves, heat, listings, timelines, trend
+>>>>>>> store
 from wattbench.analysis.report.section import Section, each
 
 _SECTIONS = [
@@ -76,5 +80,6 @@ _SECTIONS = [
         each(bars.quality),
         listings.quality,
     ),
+    trend.SECTION,
 ]
 SECTIONS = {section.name: section for section in _SECTIONS}

@@ -53,7 +53,7 @@ def _warnings(results: Derived, shape: study.Load) -> dict[str, list[str]]:
 
 def _size(copy: Copy, demand: Demand) -> Row:
     count = demand.copies(copy.holds)
-    noun, rate, _ = points.work(pd.DataFrame(copy.curve).astype(dict.fromkeys(points.RATES, float)))
+    noun, rate, _ = points.work(pd.DataFrame(copy.curve, columns=points.RATES, dtype=float))
     row: Row = {"basis": copy.basis, "capacity": copy.holds, "copies": count, "extrapolated": count > 1}
     row["think_s"] = copy.think_s
     row |= {"unit": noun, "units_per_s": copy.total(rate, 0, count, demand.amount)}
