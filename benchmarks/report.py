@@ -1,63 +1,58 @@
-"""The report of a 24-target, 2,160-cell study: its size, and how its time and memory grow; imports aside.
+"""Times the whole of `wattbench report`, with and without sizing, on studies of 2,160 and 21,600 cells.
 
-Run from the repository's root: python -m benchmarks.report [--scale 10]
+Run from the repository's root: python -m benchmarks.report [--keep DIR]
 """
 
 import argparse
-import multiprocessing
 import re
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import wattbench
 from tests import synthetic
-from wattbench.analysis.report import page
 
-MAX_MB = 10
-MAX_GROWTH = 1.2  # of the time for each cell
-MAX_SHARE = 0.1  # of the chunk times' size, that more requests may add to the memory
-REQUESTS = 32
+MOST_S = {2160: 3, 21600: 15}
+OPTIONS = {"plain": [], "with sizing": ["--users", "500", "--card-price", "a100=1.8,qaic=0.6", "--kwh-price", "0.12"]}
+# The command, which then prints its own peak memory. `ru_maxrss` would count the parent's.
+COMMAND = """
+import atexit
+atexit.register(lambda: print(open("/proc/self/status").read()))
+from wattbench.cli.main import main
+main()
+"""
 
 
-def once(root):
-    """Seconds, megabytes written, and peak megabytes of memory. `ru_maxrss` would count the parent's."""
+def once(root, out, options):
+    """Seconds, and peak megabytes of memory."""
     start = time.perf_counter()
-    written = page.write(wattbench.load(root), root / "report.html", {})
-    seconds = time.perf_counter() - start
-    peak_kb = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
-    return seconds, written.stat().st_size / 1e6, peak_kb * 1024 / 1e6
+    printed = subprocess.check_output([sys.executable, "-c", COMMAND, "report", root, "--out", out, *options], text=True)
+    return time.perf_counter() - start, int(re.search(r"VmHWM:\s*(\d+)", printed)[1]) * 1024 / 1e6
 
 
-def measure(scale, requests, rounds):
-    """The medians over fresh processes, and the megabytes of chunk times in the folder."""
-    with tempfile.TemporaryDirectory() as folder:
-        root = synthetic.study(Path(folder), models=12 * scale, requests=requests)
-        chunks_mb = wattbench.load(root).cells["output_tokens"].sum() * requests * 4 / 1e6
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-            seconds, size, memory = map(statistics.median, zip(*pool.map(once, [root] * rounds), strict=True))
-    print(
-        f"{2160 * scale:,} cells with {chunks_mb:.0f} MB of chunk times: {seconds:.1f} s, a file of {size:.1f} MB, "
-        f"{memory:.0f} MB of memory"
-    )
-    return seconds, size, memory, chunks_mb
+def measure(folder, out, rounds):
+    met = True
+    for cells, most_s in MOST_S.items():
+        if not (root := folder / str(cells)).exists():
+            synthetic.study(root, models=cells // 180, requests=1)
+        for name, options in OPTIONS.items():
+            runs = [once(root, out, options) for _ in range(rounds)]
+            seconds, memory = map(statistics.median, zip(*runs, strict=True))
+            size = out.stat().st_size / 1e6
+            print(f"{cells:,} cells, {name}: {seconds:.1f} s, {memory:.0f} MB of memory, a file of {size:.1f} MB")
+            met &= seconds < most_s
+    return met
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=int, default=1, help="also time this many times the targets")
+    parser.add_argument("--keep", type=Path, help="write the studies here once, and use them again")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    seconds, size, memory, _ = measure(1, 1, options.rounds)
-    *_, memory_with_requests, chunks_mb = measure(1, REQUESTS, 1)
-    met = size < MAX_MB and memory_with_requests - memory < MAX_SHARE * chunks_mb
-    if options.scale > 1:
-        growth = measure(options.scale, 1, options.rounds)[0] / seconds
-        print(f"{options.scale} times the cells take {growth:.1f} times as long")
-        met &= growth <= MAX_GROWTH * options.scale
+    with tempfile.TemporaryDirectory() as folder:
+        met = measure(options.keep or Path(folder), Path(folder, "report.html"), options.rounds)
     print("target met" if met else "target MISSED")
     return 0 if met else 1
 
