@@ -2,11 +2,7 @@
 
 from itertools import chain
 
-<<<<<<< HEAD
-from wattbench.analysis.report import accelerators, bars, curves, heat, listings, saturation, timelines
-=======
-from wattbench.analysis.report import accelerators, bars, curves, heat, listings, timelines, trend
->>>>>>> store
+from wattbench.analysis.report import accelerators, bars, curves, heat, listings, saturation, timelines, trend
 from wattbench.analysis.report.section import Section, each
 
 _SECTIONS = [
