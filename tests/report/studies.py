@@ -1,6 +1,7 @@
 """Results that are awkward to show."""
 
 import itertools
+import json
 import random
 
 from tests.synthetic import Series
@@ -76,4 +77,39 @@ def engines(root):
         series = Series(root, f"smol.{engine.lower()}", **columns)
         series.sweep(slots, [1, 2, 4, 8, 16])
         series.attempt(cpu_model="AMD EPYC 7763 64-Core Processor", engine_version="1.2", startup_s=2 * slots)
+    return root
+
+
+def nodes(root):
+    """Two replicas on each of 1, 2 and 4 nodes. The fourth node is slow."""
+    for count, slots in {1: 16, 2: 32, 4: 56}.items():
+        names = [f"gpu-{index // 2:02}.cluster.example.org" for index in range(2 * count)]
+        speeds = [0.5 if index >= 6 else 1 for index in range(2 * count)]
+        columns = {"nodes": count, "replica_nodes": names, "replica_latency_s": [2 / speed for speed in speeds]}
+        columns |= {"replica_shares": [speed / sum(speeds) for speed in speeds], "device_model": "NVIDIA H100 80GB HBM3"}
+        columns |= {"flags": ["SlowNode"], "findings": [f"{names[-1]} took twice as long"]} if count == 4 else {}
+        series = Series(root, f"llama.n{count}", accelerator="h100", replicas=2 * count, devices=2 * count, **columns)
+        series.sweep(slots, sorted({4, 16, slots, slots + 1, 128}), slo_s=2.02, watts=1000 * count)
+        series.attempt()
+    return root
+
+
+def mix(root):
+    """Chat and documents, with an SLO each. Chat misses its TTFT of 1 s above 8 users on `l4`, and 16 on `h100`."""
+    limits = {"slo_percentile": 90, "slo_ttft_s": 5, "slo_tpot_s": None, "slo_latency_s": None}
+    slo = limits | {"class_slos": json.dumps({"chat": limits | {"slo_ttft_s": 1}})}
+    classes = {"chat": (400, 1), "documents": (6000, 2)}
+    for card, most in {"l4": 8, "h100": 16}.items():
+        series = Series(root, f"llama.{card}", output_tokens=None, class_verdicts='{"chat": {}, "documents": {}}')
+        for users, repeat in itertools.product([2, 8, 16, 32], range(2)):
+            ttft_s = 0.9 * users / most
+            requests = [
+                {"request_class": name, "ok": True, "prompt_tokens": tokens, "generated_tokens": 101, "tpot_s": 0.02}
+                | {"ttft_s": ttft_s * slower, "latency_s": ttft_s * slower + 2}
+                for name, (tokens, slower) in list(classes.items()) * 30
+            ]
+            rate = users / (1.5 * ttft_s + 2)
+            row = {"concurrency": users, "repeat": repeat, "requests_per_s": rate, "ttft_p95_s": 2 * ttft_s}
+            series.cell(101 * rate, 20 * most, raw={"requests": requests}, tpot_p95_s=0.02, **row)
+        series.attempt(**slo)
     return root

@@ -122,3 +122,10 @@ def test_the_first_screen_names_a_cpu_and_its_engines(show, tmp_path):
     assert texts(".answer .figure")[-1] == "CPU only"
     assert set(texts("[data-heading=Devices]")) == {"CPU"}
     assert {"TTFT:", "TPOT:", "Knee:", "Cell:"} <= set(texts("#terms b"))
+
+
+def test_a_target_on_several_nodes_says_so_and_shows_each(show, tmp_path):
+    texts = show(studies.nodes(tmp_path / "results"))
+    assert texts(".answer small")[0].startswith("8 devices on 4 nodes")
+    assert texts("#nodes [data-heading='Share of requests']") == ["50.0%"] * 2 + ["28.6%"] * 3 + ["14.3%"]
+    assert texts("#nodes [data-heading='Median latency, s']")[-2:] == ["2.00", "4.00"]

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wattbench
+from tests.report import studies
 from tests.synthetic import Series
 from wattbench.analysis.report import scales
 from wattbench.analysis.report.chart import Axis, Chart, Line, Look, Plot
@@ -175,3 +176,11 @@ def test_a_scale_holds_its_values_and_has_ticks(values, log, levels):
     assert all(map(scale.holds, values))
     assert 1 <= len(scale.ticks) <= 16
     assert all(float(label.replace(",", "")) == pytest.approx(value) for value, label in scale.ticks)
+
+
+def test_a_mix_shows_which_class_sets_the_capacity(tmp_path):
+    _, l4 = wattbench.load(studies.mix(tmp_path)).figures("mix")
+    within, ttft, _ = l4.axes
+    assert lines(within, "o") == [[[2, 100], [8, 100], [16, 0], [32, 0]]]
+    assert lines(within, "s") == [[[2, 100], [8, 100], [16, 100], [32, 0]]]
+    assert lines(ttft, "s")[0][1] == pytest.approx([8, 1.8])

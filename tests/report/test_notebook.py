@@ -22,13 +22,14 @@ def test_the_example_runs_and_shows_the_answer_tables_and_figures(showcase, tmp_
     subprocess.run([sys.executable, "-m", "jupyter", "execute", "--inplace", copy], env=env, check=True)
     outputs = [output for cell in nbformat.read(copy, 4).cells for output in cell.get("outputs", ())]
     assert [output.text for output in outputs if output.output_type == "stream"] == []
-    overview, points, findings, _, figures, figure, requests, _ = (output.data for output in outputs)
+    overview, points, findings, _, figures, figure, requests, sized, _ = (output.data for output in outputs)
     assert "Smallest that meets the SLO" in overview["text/html"]
     assert "agent.h100-x1" in points["text/html"]
     assert "WrongAnswers" in findings["text/html"]
     assert figures["text/html"].count("<svg") == 5
     assert "Throughput on our cluster" in figure["image/svg+xml"]
     assert "rag.h100" in requests["text/html"]
+    assert "agent.h100-x2" in sized["text/html"]
     assert {"load.png", "report.html"} <= {file.name for file in tmp_path.iterdir()}
 
 

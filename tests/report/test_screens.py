@@ -6,6 +6,7 @@ import pytest
 
 import wattbench
 from tests import synthetic
+from tests.analysis.nights import nights
 from tests.report import studies
 from tests.report.browser import faults, prefer, resize, visit
 
@@ -17,6 +18,9 @@ STUDIES = {
     "markup": (studies.marked_up, {}),
     "long names and a wide matrix": (studies.sprawling, {}),
     "engines on a CPU": (studies.engines, {"users": 20}),
+    "several nodes": (studies.nodes, {"users": 500}),
+    "a mix": (studies.mix, {"users": 500}),
+    "nights": (lambda root: nights(root, together=True) and root, {}),
 }
 
 

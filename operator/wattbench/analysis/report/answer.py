@@ -149,16 +149,16 @@ def _smallest(view: View) -> Pick:
     if not any(pd.notna(row["slo_met"]) for rows in view.curves.values() for row in rows):
         return Pick(None, detail="No SLO was set") if view.curves else _nobody(view)
     met = {name: point for name in _entrants(view) if (point := _highest_met(view, name))}
-    devices = {name: 0 if on_cpu(target) else target["devices"] for name, target in view.targets.items()}
+    sizes = {name: (0 if on_cpu(each) else each["devices"], max(1, each["nodes"])) for name, each in view.targets.items()}
     sized = [name for name in met if size(view.targets[name])]
     unsized = some(view, [name for name in met if name not in sized])
     if not sized:
         return Pick(None, detail=f"Met by {unsized}, of unknown size") if met else _nobody(view)
-    name = min(sized, key=lambda name: (devices[name], -met[name]["requests_per_s"], name))
+    name = min(sized, key=lambda name: (sizes[name], -met[name]["requests_per_s"], name))
     doubts = _doubts(view, met[name]) + ([f"size unknown for {unsized}"] if unsized else [])
     if not view.capacity.get(name, {}).get("confirmed", True) and "one repeat" not in doubts:
         doubts.append("unconfirmed")
-    equals = [each for each in sized if each != name and devices[each] == devices[name]]
+    equals = [each for each in sized if each != name and sizes[each] == sizes[name]]
     detail = [(held := holds(view, name)) and f"holds {held}", f"as small: {some(view, equals)}" if equals else ""]
     figure = size(view.targets[name])
     return Pick(name, view.label(name), figure, " · ".join(filter(None, detail)), doubts, _feel(met[name]))

@@ -78,31 +78,20 @@ def _capacity(view: View, name: str) -> Row:
 
 
 def load(shown: Sequence[View]) -> Iterator[Table]:
+    targets = [target for view in shown for target in view.targets.values()]
+    spread, engines = any(each["nodes"] > 1 for each in targets), {remarks(each["engine"]) for each in targets} - {""}
+
     def typical(view: View) -> Iterator[Row]:
         for name, target in view.targets.items():
             row = _point(view, point) if (point := view.typical(name)) else {"Notes": "not measured"}
             devices = "CPU" if on_cpu(target) else exact(target["devices"] or None)
-            yield {"Target": name, "Devices": devices, "Precision": word(target["precision"]), **row}
+            setup = {"Devices": devices, "Nodes": exact(target["nodes"]) * spread}
+            setup |= {"Engine": word(target["engine"]) * (len(engines) > 1), "Precision": word(target["precision"])}
+            yield {"Target": name, **setup, **row}
 
     def capacity(view: View) -> Iterator[Row]:
         for name in view.targets if any(len(curve) > 1 for curve in view.curves.values()) else view.capacity:
             yield {"Target": name, **_load(view.shape), **_capacity(view, name)}
-
-    def classes(view: View) -> Iterator[Row]:
-        for name, rows in view.at_typical(view.of("classes")).items():
-            for row in rows:
-                yield {
-                    "Target": name,
-                    **_load(row),
-                    "Class": word(row["request_class"]),
-                    "Requests": exact(row["requests"]),
-                    "Median tokens in": number(row["prompt_tokens_p50"]),
-                    "Median tokens out": number(row["generated_tokens_p50"]),
-                    "TTFT p95, s": number(row["ttft_p95_s"]),
-                    "TPOT p95, s": number(row["tpot_p95_s"]),
-                    "Within its SLO": percent(row["slo_attainment"]),
-                    "Notes": remarks(row["note"]),
-                }
 
     def every(view: View) -> Iterator[Row]:
         for name, rows in view.of("points").items():
@@ -113,9 +102,8 @@ def load(shown: Sequence[View]) -> Iterator[Table]:
     kinds = {work.noun: [view for view in shown if view.work == work] for work in works}
     kinds = {f", in {noun}" * (len(kinds) > 1): alike for noun, alike in kinds.items()}
     for unit, alike in kinds.items():
-        yield from table(f"Each target at its best load{unit}", alike, typical, "Precision,Cache hits")
+        yield from table(f"Each target at its best load{unit}", alike, typical, "Engine,Precision,Cache hits")
     yield from table("Capacity", shown, capacity, "SLO,Holds")
-    yield from table("Each class of the mix, at the target's best load", shown, classes, "Class")
     for unit, alike in kinds.items():
         yield from table(f"Every load{unit}", alike, every, "Cache hits", folded=True)
 

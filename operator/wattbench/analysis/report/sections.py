@@ -2,7 +2,7 @@
 
 from itertools import chain
 
-from wattbench.analysis.report import accelerators, bars, curves, heat, listings, saturation, timelines, trend
+from wattbench.analysis.report import accelerators, bars, curves, heat, listings, mixes, nodes, saturation, timelines, trend
 from wattbench.analysis.report.section import Section, each
 
 _SECTIONS = [
@@ -16,6 +16,7 @@ _SECTIONS = [
         each(curves.load),
         listings.load,
     ),
+    mixes.SECTION,
     Section(
         "efficiency",
         "Efficiency",
@@ -52,6 +53,7 @@ _SECTIONS = [
         each(curves.scaling),
         listings.scaling,
     ),
+    nodes.SECTION,
     saturation.SECTION,
     Section(
         "workflow",

@@ -28,12 +28,7 @@ class _Sensor(NamedTuple):
 
 
 def _cells(shown: Sequence[View]) -> list[tuple[View, str, Row]]:
-    """For each target, the last valid repeat of its typical point, or its last repeat."""
-    return [
-        (view, name, max(rows, key=lambda row: (row["valid"] is True, row["started_at"])))
-        for view in shown
-        for name, rows in view.typical_cells.items()
-    ]
+    return [(view, name, cell) for view in shown for name in view.targets if (cell := view.typical_cell(name))]
 
 
 def _raw(table: str, columns: list[str], cells: Sequence[tuple[View, str, Row]]) -> dict[str, pd.DataFrame]:

@@ -27,6 +27,7 @@ AXES = {  # as a heading, and in a sentence
     "batch_size": ("Batch size", "batches of {}"),
 }
 _OF_CELLS = ["name", "measurement_id", "valid", "started_at", "power_scope", "duration_s", *points.LOAD]
+_OF_CELLS += ["replica_nodes", "replica_shares", "replica_latency_s"]
 _METHOD = ["api", "pattern", "lengths"]
 
 
@@ -49,9 +50,10 @@ def on_cpu(target: Row) -> bool:
 
 def size(target: Row) -> str:
     """Nothing if it is unknown, as behind an endpoint."""
+    nodes = f" on {target['nodes']:.0f} nodes" * (target["nodes"] > 1)
     if on_cpu(target):
-        return "CPU only"
-    return count(int(target["devices"]), "device") if (target["devices"] or 0) > 0 else ""
+        return "CPU only" + nodes
+    return count(int(target["devices"]), "device") + nodes if (target["devices"] or 0) > 0 else ""
 
 
 def by_name(table: pd.DataFrame) -> Rows:
@@ -183,6 +185,11 @@ class View:
     def typical_cells(self) -> Rows:
         return self.at_typical(self.of("cells"))
 
+    def typical_cell(self, name: str) -> Row | None:
+        """The last valid repeat of the typical point, or its last repeat."""
+        cells = self.typical_cells.get(name, [])
+        return max(cells, key=lambda row: (row["valid"] is True, row["started_at"]), default=None)
+
     def label(self, name: str) -> str:
         return str(self.targets[name]["label"])
 
@@ -206,6 +213,7 @@ def views(results: Derived, at: Mapping[str, float]) -> list[View]:
     if at and not means.empty:
         study.choose_load(means, at)  # refuses an axis or a value that no cell has
     targets = results.targets.assign(label=list(map(_label, results.targets["name"], results.targets["model"])))
+    targets["nodes"] = targets["name"].map(results.selection.cells.groupby("name")["nodes"].max()).astype(float)
     styles = {label: index for index, label in enumerate(sorted(set(targets["label"])))}
     places, tables, slos = means.groupby("name").indices, _Tables(results), _slos(results.selection.cells)
     means = means[["valid", *points.LOAD, *points.RATES]]
