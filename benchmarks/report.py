@@ -28,7 +28,9 @@ main()
 def once(root, out, options):
     """Seconds, and peak megabytes of memory."""
     start = time.perf_counter()
-    printed = subprocess.check_output([sys.executable, "-c", COMMAND, "report", root, "--out", out, *options], text=True)
+    printed = subprocess.check_output(
+        [sys.executable, "-c", COMMAND, "report", root, "--out", out, *options], text=True
+    )
     return time.perf_counter() - start, int(re.search(r"VmHWM:\s*(\d+)", printed)[1]) * 1024 / 1e6
 
 

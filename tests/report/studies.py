@@ -86,7 +86,10 @@ def nodes(root):
         names = [f"gpu-{index // 2:02}.cluster.example.org" for index in range(2 * count)]
         speeds = [0.5 if index >= 6 else 1 for index in range(2 * count)]
         columns = {"nodes": count, "replica_nodes": names, "replica_latency_s": [2 / speed for speed in speeds]}
-        columns |= {"replica_shares": [speed / sum(speeds) for speed in speeds], "device_model": "NVIDIA H100 80GB HBM3"}
+        columns |= {
+            "replica_shares": [speed / sum(speeds) for speed in speeds],
+            "device_model": "NVIDIA H100 80GB HBM3",
+        }
         columns |= {"flags": ["SlowNode"], "findings": [f"{names[-1]} took twice as long"]} if count == 4 else {}
         series = Series(root, f"llama.n{count}", accelerator="h100", replicas=2 * count, devices=2 * count, **columns)
         series.sweep(slots, sorted({4, 16, slots, slots + 1, 128}), slo_s=2.02, watts=1000 * count)

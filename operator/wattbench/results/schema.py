@@ -132,6 +132,9 @@ SCHEMAS = {
         _columns(_TEXT, "vendor device_model engine source commit precision prompts lengths"),
         _columns(_INT, "background_cpu_load"),
         _columns(_TEXT, "node driver_version engine_version"),
+        _columns(_INT, "nodes"),
+        _columns(_TEXTS, "replica_nodes"),  # these three have an entry for each replica
+        _columns(pa.list_(_FLOAT), "replica_shares replica_latency_s"),
         _columns(_TEXTS, "raw_tables"),  # those that hold rows of this measurement; the store fills it in
         _columns(_TIME, "started_at"),
     ),

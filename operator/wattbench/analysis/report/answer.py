@@ -149,7 +149,9 @@ def _smallest(view: View) -> Pick:
     if not any(pd.notna(row["slo_met"]) for rows in view.curves.values() for row in rows):
         return Pick(None, detail="No SLO was set") if view.curves else _nobody(view)
     met = {name: point for name in _entrants(view) if (point := _highest_met(view, name))}
-    sizes = {name: (0 if on_cpu(each) else each["devices"], max(1, each["nodes"])) for name, each in view.targets.items()}
+    sizes = {
+        name: (0 if on_cpu(each) else each["devices"], max(1, each["nodes"])) for name, each in view.targets.items()
+    }
     sized = [name for name in met if size(view.targets[name])]
     unsized = some(view, [name for name in met if name not in sized])
     if not sized:

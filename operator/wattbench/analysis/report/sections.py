@@ -2,7 +2,18 @@
 
 from itertools import chain
 
-from wattbench.analysis.report import accelerators, bars, curves, heat, listings, mixes, nodes, saturation, timelines, trend
+from wattbench.analysis.report import (
+    accelerators,
+    bars,
+    curves,
+    heat,
+    listings,
+    mixes,
+    nodes,
+    saturation,
+    timelines,
+    trend,
+)
 from wattbench.analysis.report.section import Section, each
 
 _SECTIONS = [
