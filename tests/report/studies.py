@@ -113,6 +113,7 @@ def mix(root):
             ]
             rate = users / (1.5 * ttft_s + 2)
             row = {"concurrency": users, "repeat": repeat, "requests_per_s": rate, "ttft_p95_s": 2 * ttft_s}
+            row |= {"latency_mean_s": 1.5 * ttft_s + 2, "latency_p95_s": 2 * ttft_s + 2}
             series.cell(101 * rate, 20 * most, raw={"requests": requests}, tpot_p95_s=0.02, **row)
         series.attempt(**slo)
     return root

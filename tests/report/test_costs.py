@@ -65,3 +65,12 @@ def test_without_an_slo_a_slow_winner_is_called_slow(tmp_path):
     results = wattbench.load(tmp_path)
     pick = Costs(results, Demand(users=4, card_prices={"fast": 2, "slow": 1})).pick(*views(results, {}))
     assert (pick.label, pick.doubts) == ("slow", ["no SLO: fast would deliver 10.0x the tokens"])
+
+
+def test_a_rival_that_was_never_pushed_to_its_limit_is_named(folder):
+    series = Series(folder, "m.untried")
+    series.sweep(64, [1, 2])
+    series.attempt()
+    results = wattbench.load(folder)
+    pick = Costs(results, Demand(users=100)).pick(*views(results, {}))
+    assert pick.doubts == ["extrapolated", "untried may hold more than was measured"]

@@ -131,7 +131,7 @@ def test_no_figure_ranks_wrong_answers_or_a_shared_meter_unmarked(tmp_path):
     results = wattbench.load(tmp_path)
     efficiency, frontier, quality = results.figures("efficiency", "frontier", "quality")
     assert words(efficiency.axes[0]) == ["1.00 (shared board)", "9.00 (wrong answers)"]
-    (front,) = (line for line in frontier.axes[0].lines if line.get_drawstyle() == "steps-pre")
+    (front,) = (line for line in frontier.axes[0].lines if line.get_drawstyle() == "steps-post")
     assert front.get_xydata().tolist() == [[100, 1]]
     assert words(quality.axes[0]) == ["0 of 5, 1 failed", "5 of 5, 1 failed"]
     page = results.report(tmp_path / "report.html").read_text()

@@ -61,7 +61,7 @@ class Costs:
             first["basis"] if self._has_own_slo else "",
             f"level with {answer.some(view, equals)}" if equals else "",
         ]
-        doubts = list(_doubts(view, ranked))
+        doubts = list(_doubts(view, ranked, self._rank))
         if unranked := [each for each in entrants if not _has(self._rows[each], self._rank)]:
             doubts.append(f"not ranked: {answer.some(view, unranked)}")
         return Pick(name, view.label(name), self._words(first), " · ".join(filter(None, detail)), doubts)
@@ -121,7 +121,7 @@ class Costs:
         yield from table("In a year", shown, yearly)
 
 
-def _doubts(view: View, ranked: Sequence[Row]) -> Iterator[str]:
+def _doubts(view: View, ranked: Sequence[Row], rank: str) -> Iterator[str]:
     first, *others = ranked
     yield from view.faults(first["name"])
     if first["extrapolated"]:
@@ -132,8 +132,16 @@ def _doubts(view: View, ranked: Sequence[Row]) -> Iterator[str]:
         # Without a limit, a slow target serves as many users as a fast one: they only wait longer.
         lead, name = max((row["units_per_s"] / first["units_per_s"], row["name"]) for row in ranked)
         yield "no SLO" + f": {view.label(name)} would deliver {number(lead)}x the {first['unit']}" * (lead > _FASTER)
-    elif coarse := [row["name"] for row in others if view.capacity.get(row["name"], {}).get("lower_bound")]:
+    elif coarse := [row["name"] for row in others if row[rank] * _proven(view, row["name"]) < first[rank]]:
         yield f"{answer.some(view, coarse)} may hold more than was measured"
+
+
+def _proven(view: View, name: str) -> float:
+    """The capacity that was measured, as a share of the most that it may be."""
+    row = view.capacity.get(name)
+    if not row or not row["lower_bound"]:
+        return 1
+    return float(row["capacity"] / row["capacity_high"]) if row["capacity_high"] > 0 else 0
 
 
 def _has(row: Row, column: str) -> bool:

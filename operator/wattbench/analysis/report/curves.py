@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from wattbench.analysis.report import tips
 from wattbench.analysis.report.chart import GREY, HALF, LIMIT, PALE, THIRD, WHOLE, Axis, Chart, Line, Look, Plot, parts
-from wattbench.analysis.report.views import AXES, Row, View, place
+from wattbench.analysis.report.views import AXES, Row, View, is_known, place
 from wattbench.analysis.text import exact, remarks
 
 _TIMES = {"ttft": "Time to first token", "tpot": "Time per token", "latency": "Latency"}
@@ -32,6 +32,8 @@ def load(view: View) -> Iterator[Chart]:
     }
     panels = {metric: panel for metric, panel in panels.items() if any(row[metric] > 0 for row in rows)}
     slos = [f"SLO: {slo}" for slo in view.slos if slo != "none"]
+    # Where classes have limits of their own, no one line is the limit of all requests together.
+    by_class = any(is_known(cells[0]["class_slos"]) for cells in view.of("cells").values())
     across = Axis(AXES[view.axis][0], view.title, levels=True)
     groups = parts(list(view.curves), _MOST_LINES) if panels else []
     for index, names in enumerate(groups, 1):
@@ -41,7 +43,7 @@ def load(view: View) -> Iterator[Chart]:
                 line for name in names for line in _curve(view, view.curves[name], view.axis, metric, {metric: unit})
             ]
             lines += [line for name in names for line in _marks(view, name, metric)]
-            limits = sorted({row[limit] for row in rows if limit and row[limit] > 0})
+            limits = sorted({row[limit] for row in rows if limit and row[limit] > 0 and not by_class})
             plots.append(Plot(title, across, Axis(title, view.title, log=bool(limit)), lines, limits))
         marks = [key for column, key in _MARKS.items() if any(_marked(view, name, column) for name in names)]
         yield Chart(
@@ -49,7 +51,12 @@ def load(view: View) -> Iterator[Chart]:
             view.title + (f", {index} of {len(groups)}" if len(groups) > 1 else ""),
             " · ".join(filter(None, ["Against load", place(view.shape), *slos])),
             plots,
-            [*view.keys(names), *([("SLO limit", LIMIT)] if slos else []), *marks, *_invalid(view, names)],
+            [
+                *view.keys(names),
+                *([("SLO limit", LIMIT)] if any(plot.limits for plot in plots) else []),
+                *marks,
+                *_invalid(view, names),
+            ],
             view.warning,
             WHOLE,
         )

@@ -140,7 +140,7 @@ def _stroke(look: Look) -> dict[str, Any]:
         "markeredgecolor": INK if look.marker == "*" else look.colour,
         "linestyle": _DASHES[look.line],
         "linewidth": 1.6 if look.line == "solid" else 1,
-        "drawstyle": "steps-pre" if look.line == "steps" else "default",
+        "drawstyle": "steps-post" if look.line == "steps" else "default",
     }
 
 

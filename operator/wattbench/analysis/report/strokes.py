@@ -49,9 +49,9 @@ def _stroke(line: Line, x: Scale, y: Scale) -> str:
             before = None
             continue
         if before is not None and line.look.line == "steps":
-            path.append("L" + _xy(x, y, before, height))
+            path.append("L" + _xy(x, y, left, before))
         path.append(("M" if before is None else "L") + _xy(x, y, left, height))
-        before = left
+        before = height
     return "".join(path)
 
 

@@ -27,7 +27,7 @@ AXES = {  # as a heading, and in a sentence
     "batch_size": ("Batch size", "batches of {}"),
 }
 _OF_CELLS = ["name", "measurement_id", "valid", "started_at", "power_scope", "duration_s", *points.LOAD]
-_OF_CELLS += ["replica_nodes", "replica_shares", "replica_latency_s"]
+_OF_CELLS += ["replica_nodes", "replica_shares", "replica_latency_s", "class_slos"]
 _METHOD = ["api", "pattern", "lengths"]
 
 
@@ -127,7 +127,7 @@ class View:
     def unlike(self) -> list[str]:
         """What differs between the measured targets, beside their hardware."""
         found = [
-            way + (f" ({', '.join(values)})" if way in ("precision", "power scope") else "")
+            way + (f" ({', '.join(values)})" if way in ("precision", "power scope", "engine") else "")
             for way, values in study.differing([self.targets[name] for name in self.curves]).items()
         ]
         return [*found, "SLO"] if len(self.slos) > 1 else found
