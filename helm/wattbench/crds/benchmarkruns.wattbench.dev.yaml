@@ -213,7 +213,7 @@ spec:
                           type: array
                           description: Replaces the engine's program, such as `vllm serve`. For Custom it is the whole command,
                             with `{port}`, `{model}` and `{devices}` filled in; the server must listen on 127.0.0.1 at that
-                            port.
+                            port. On several nodes it must listen on `{host}`, and ask for the API key `{key}`.
                         args:
                           default: []
                           description: Arguments for every model on this accelerator. The model's follow them, then the variant's.
@@ -919,8 +919,15 @@ spec:
                             type: integer
                           replicas:
                             default: 1
-                            description: Servers on the node, each on `devices` devices of its own. Requests go to the least
+                            description: Servers on each node, each on `devices` devices of its own. Requests go to the least
                               busy.
+                            maximum: 64
+                            minimum: 1
+                            type: integer
+                          nodes:
+                            default: 1
+                            description: Nodes that each run `replicas` servers. More than one needs a cluster, and claims
+                              with ReadWriteMany.
                             maximum: 64
                             minimum: 1
                             type: integer
@@ -1013,6 +1020,41 @@ spec:
                             x-kubernetes-list-map-keys:
                             - name
                             x-kubernetes-list-type: map
+                          tune:
+                            properties:
+                              objective:
+                                default: Goodput
+                                description: 'What to raise, at the highest load within the SLO: good requests a second, or
+                                  good tokens per joule.'
+                                enum:
+                                - Goodput
+                                - Efficiency
+                                type: string
+                                maxLength: 10
+                              maxLaunches:
+                                default: 20
+                                description: Most times that the server is started, with the two launches that confirm the
+                                  result.
+                                maximum: 200
+                                minimum: 4
+                                type: integer
+                              parameters:
+                                additionalProperties:
+                                  items:
+                                    description: A value to try.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  maxItems: 64
+                                  minItems: 1
+                                  type: array
+                                maxProperties: 16
+                                minProperties: 1
+                                type: object
+                                description: 'The values to try for each of replicas, maxNumSeqs, kvCacheDtype, dtype, quantization,
+                                  or a flag of the engine. Replicas share the variant''s devices, whose total stays. For a
+                                  flag with no value, give true and false. Default: the engine''s usual settings.'
+                            type: object
+                            description: Searches for the settings at which this variant does best within the SLO, starting
+                              from its own.
                         required:
                         - name
                         - accelerator
@@ -1767,6 +1809,13 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                     description: Kueue LocalQueue that admits the Jobs.
+                  gatherSeconds:
+                    default: 300
+                    description: How long a target of several nodes holds some of them while it waits for the rest. Then it
+                      gives them back.
+                    maximum: 86400
+                    minimum: 5
+                    type: integer
                 type: object
                 description: How the Jobs are queued.
                 default: {}

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from wattbench.api.errors import InputError
 from wattbench.api.serving import Serving
+from wattbench.api.tune import Value
 from wattbench.engines import settings, threads
 from wattbench.engines.arguments import Arguments
 from wattbench.engines.engine import LOOPBACK, MANAGED, ON_LOOPBACK, Command, Engine, Request
@@ -32,7 +33,6 @@ ENV: dict[str, str | None] = {
     "VLLM_HOST_IP": LOOPBACK,
     **ON_LOOPBACK,
     "VLLM_PORT": None,  # a Service named vllm sets it to a URL, which stops the server
-    "VLLM_API_KEY": None,
 }
 _METRICS = {
     "num_requests_running": "running",
@@ -85,6 +85,17 @@ class Vllm(Engine):
             flags.append(_CACHING[request.caching])
         return assemble(request, ["vllm", "serve"], flags, ENV)
 
+    def space(self, serving: Serving, *, generates: bool) -> dict[str, list[Value]]:
+        usual: dict[str, list[Value]] = {
+            "maxNumSeqs": [4, 8, 16, 32, 64, 128] if serving.on_own_cpus else [16, 32, 64, 128, 256, 512, 1024],
+            # It refuses fewer tokens than sequences.
+            "--max-num-batched-tokens": [256, 512, 1024, 2048, 4096]
+            if serving.on_own_cpus
+            else [1024, 2048, 4096, 8192, 16384],
+        }
+        has_fp8 = generates and serving.accelerator.vendor in ("NVIDIA", "AMD")
+        return usual | ({"kvCacheDtype": ["auto", "fp8"]} if has_fp8 else {})
+
     def tuning(
         self, serving: Serving, replica: int, cpus: threads.Cpus, device_models: Sequence[str]
     ) -> dict[str, str]:
@@ -107,8 +118,8 @@ def assemble(request: Request, program: list[str], flags: list[str], env: dict[s
     # `vllm serve` refuses --model in some versions; the module that it replaced requires it.
     model = ["--model", request.model] if any(word.endswith(".api_server") for word in program) else [request.model]
     name = serving.model.source
-    address = ["--served-model-name", name, "--host", LOOPBACK, "--port", str(request.port)]
-    return Command([*program, *model, *address, *flags, *serving.args], name, env)
+    address = ["--served-model-name", name, "--host", request.host, "--port", str(request.port)]
+    return Command([*program, *model, *address, *flags, *serving.args], name, env | {"VLLM_API_KEY": request.key})
 
 
 def _tensor_parallel_size(serving: Serving) -> int:

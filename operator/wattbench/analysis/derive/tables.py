@@ -18,6 +18,7 @@ from wattbench.analysis.derive import (
     saturation,
     scaling,
     trend,
+    trials,
 )
 from wattbench.analysis.read import judging, series
 from wattbench.analysis.read.tables import Table, Tables
@@ -98,6 +99,16 @@ class Derived(Tables):
     def trend(self) -> pd.DataFrame:
         """Each target's series in time, with what changed from one to the next."""
         return trend.trend(self.history, self.quality)
+
+    @_derived
+    def tunes(self) -> pd.DataFrame:
+        """Each tune's confirmed gain, and its winner."""
+        return trials.tunes(self.selection, self.launches)
+
+    @_derived
+    def trials(self) -> pd.DataFrame:
+        """Each setting that a tune tried."""
+        return trials.trials(self.selection, self.launches)
 
     @_derived
     def saturation(self) -> pd.DataFrame:

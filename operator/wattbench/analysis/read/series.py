@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from wattbench.analysis.frames import Row, groups, records
+from wattbench.analysis.read.trials import confirmed_only
 from wattbench.verdicts import ALIKE
 
 FILES_MISSING = "FilesMissing"  # a flag that a cell gets as it is read
@@ -31,6 +32,7 @@ def select(
     cells: pd.DataFrame, skipped: pd.DataFrame, attempts: pd.DataFrame, *, every: bool = False, empty: bool = False
 ) -> Selection:
     """The series that each target worked on last, or `every` one with cells, or the `empty` too; never merged."""
+    cells, skipped, attempts = confirmed_only(cells, skipped, attempts)
     # An attempt that failed before its series was known has none; it counts against the target's latest.
     events = pd.concat(
         [frame[["run", "model", "accelerator", *_KEY, "started_at"]] for frame in (cells, skipped, attempts)]
@@ -97,7 +99,7 @@ def _describe(
 ) -> pd.DataFrame:
     by_name = cells.groupby("name")
     tried = attempts.groupby("name")
-    described = targets.set_index("name").join(by_name[SETUP].last())
+    described = targets.set_index("name").join(by_name[[*SETUP, "nodes", "engine_version"]].last())
     described["method"] = described["method"].mask(described["pattern"].notna() & described["method"].isna(), "Whole")
     generated = by_name["output_tokens_per_s"].count().reindex(described.index) > 0
     described["lengths"] = described["lengths"].mask(generated & described["lengths"].isna(), "Forced")  # in format 1

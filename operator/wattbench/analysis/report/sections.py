@@ -13,6 +13,7 @@ from wattbench.analysis.report import (
     saturation,
     timelines,
     trend,
+    tunes,
 )
 from wattbench.analysis.report.section import Section, each
 
@@ -74,6 +75,7 @@ _SECTIONS = [
         lambda shown: chain(timelines.gantt(shown), each(bars.steps)(shown)),
         listings.workflow,
     ),
+    tunes.SECTION,
     Section(
         "cold_start",
         "Cold start",

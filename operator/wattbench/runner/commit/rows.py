@@ -13,6 +13,7 @@ from wattbench.http.replies import Reply
 from wattbench.plan import Cell, Target
 from wattbench.results.layout import Row
 from wattbench.results.schema import SCHEMAS, SERVER_FIGURES
+from wattbench.runner.commit import replicas
 from wattbench.runner.findings import cache, requests
 from wattbench.runner.observe.observation import Observation
 from wattbench.traffic.window import Window
@@ -20,6 +21,7 @@ from wattbench.traffic.workflow import total
 
 _AS_NAMED = ("error", "error_message", "finish_reason", "replica", "prompt_tokens", "cached_tokens", "items")
 _OF_A_REQUEST = ("prompt_index", "request_class", "turn", "reusable_tokens")
+_CHUNK_ROWS = 4096  # of a column that holds one value; its chunks share their memory
 _READINGS = ("device", "scope", "power_w", "energy_counter_j", "utilization", "memory_used_bytes", "temperature_c")
 
 
@@ -73,7 +75,9 @@ def figures(seen: Observation, target: Target) -> Row:
         "energy_method": energy.method,
         "client_lag_mean_s": float(np.mean(window.send_lags_s)),
         "client_lag_max_s": max(window.send_lags_s),
-        "foreign_cpu_cores": seen.cpu.foreign,
+        "foreign_cpu_cores": seen.foreign_cpu_cores,
+        "nodes": target.variant.nodes if target.launches else None,
+        **replicas.columns(window, target, seen.nodes, metrics.replicas),
     }
 
 
@@ -168,7 +172,8 @@ def _table(schema: pa.Schema, columns: Mapping[str, Any], cell: Row) -> pa.Table
 
     def column(field: "pa.Field[Any]") -> Any:
         if field.name not in columns:
-            return pa.repeat(pa.scalar(cell[field.name], field.type), length)
+            chunk = pa.repeat(pa.scalar(cell[field.name], field.type), min(length, _CHUNK_ROWS))
+            return pa.chunked_array([chunk] * (length // _CHUNK_ROWS + 1)).slice(0, length)
         values = columns[field.name]
         return values.cast(field.type) if isinstance(values, pa.Array) else pa.array(values, field.type)
 
