@@ -9,6 +9,7 @@ from tests import synthetic
 from tests.analysis.nights import nights
 from tests.report import studies
 from tests.report.browser import faults, prefer, resize, visit
+from tests.tune.folders import tuned
 
 PRICES = {"users": 5000, "kwh_price": 0.12, "co2": 400}
 STUDIES = {
@@ -20,6 +21,7 @@ STUDIES = {
     "engines on a CPU": (studies.engines, {"users": 20}),
     "several nodes": (studies.nodes, {"users": 500}),
     "a mix": (studies.mix, {"users": 500}),
+    "a tune": (tuned, {"rate": 50}),
     "nights": (lambda root: nights(root, together=True) and root, {}),
 }
 

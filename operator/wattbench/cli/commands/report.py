@@ -32,8 +32,15 @@ def command(
     """Write the answer and its figures as one HTML file that works offline. --users or --rate adds sizing and cost."""
     load = settings.axes(at)
     options = {
-        **{"users": users, "think": think, "rate": rate, "kwh_price": kwh_price, "co2": co2},
-        **{"ttft": ttft, "tpot": tpot, "latency": latency, "percentile": percentile},
+        "users": users,
+        "think": think,
+        "rate": rate,
+        "kwh_price": kwh_price,
+        "co2": co2,
+        "ttft": ttft,
+        "tpot": tpot,
+        "latency": latency,
+        "percentile": percentile,
         "duty": None if duty == "100%" else settings.share("--duty", duty),
         "spare": None if spare == "0%" else settings.share("--spare", spare),
         "card_prices": sizing.card_prices(card_price) or None,
