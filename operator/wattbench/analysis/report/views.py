@@ -50,7 +50,7 @@ def on_cpu(target: Row) -> bool:
 
 def size(target: Row) -> str:
     """Nothing if it is unknown, as behind an endpoint."""
-    nodes = f" on {target['nodes']:.0f} nodes" * (target["nodes"] > 1)
+    nodes = f" on {target['nodes']:.0f} nodes" if target["nodes"] > 1 else ""
     if on_cpu(target):
         return "CPU only" + nodes
     return count(int(target["devices"]), "device") + nodes if (target["devices"] or 0) > 0 else ""
