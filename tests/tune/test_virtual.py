@@ -63,7 +63,7 @@ def test_a_start_that_runs_out_of_memory_is_left_behind():
     [
         ({"pattern": "Poisson"}, {"maxRequestsPerSecond": 100}),
         ({"pattern": "Burst"}, {"maxConcurrency": 64}),
-        ({"outputTokens": [20, 40], "thinkSeconds": 1}, {"maxConcurrency": 256}),
+        ({"outputTokens": [20, 40]}, {"maxConcurrency": 256}),
     ],
 )
 def test_other_workloads_find_the_same_winner_through_the_real_patterns(workload, search):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from wattbench.analysis.derive.trials import remark_on, result_text
 from wattbench.analysis.report.chart import GREY, HALF, Axis, Chart, Line, Look, Plot, look
 from wattbench.analysis.report.section import Section, Table, each, table
-from wattbench.analysis.report.views import Row, View
+from wattbench.analysis.report.views import Row, View, is_known
 from wattbench.analysis.text import number, word
 from wattbench.verdicts import tuning
 
@@ -18,9 +18,17 @@ _LOOKS = {
 }
 
 
+def _of(view: View, name: str) -> dict[str, list[Row]]:
+    """With None for what is not known."""
+    return {
+        target: [{column: value if is_known(value) else None for column, value in row.items()} for row in rows]
+        for target, rows in view.of(name).items()
+    }
+
+
 def _charts(view: View) -> Iterator[Chart]:
-    for name, (tune,) in view.of("tunes").items():
-        trials = view.of("trials").get(name, [])
+    for name, (tune,) in _of(view, "tunes").items():
+        trials = _of(view, "trials").get(name, [])
         dots = {
             "trial": _dots([row for row in trials if row["outcome"] != tuning.GIVEN_UP], "score", "trial"),
             "given up": _dots([row for row in trials if row["outcome"] == tuning.GIVEN_UP], "score", "given up"),
@@ -44,16 +52,16 @@ def _settings(trial: Row) -> str:
 
 def _tables(shown: Sequence[View]) -> Iterator[Table]:
     def results(view: View) -> Iterator[Row]:
-        for name, (tune,) in view.of("tunes").items():
+        for name, (tune,) in _of(view, "tunes").items():
             yield {"Target": name, "Result": word(result_text(tune))}
 
     def winners(view: View) -> Iterator[Row]:
-        for name, (tune,) in view.of("tunes").items():
+        for name, (tune,) in _of(view, "tunes").items():
             for form in ("variant", "command"):
                 yield from [{"Target": name, "As a": form, "Settings": word(tune[form])}] * bool(tune[form])
 
     def trials(view: View) -> Iterator[Row]:
-        for name, rows in view.of("trials").items():
+        for name, rows in _of(view, "trials").items():
             for row in rows:
                 scores = {"Score": number(row["score"]), "Confirmed": number(row["confirmed_score"])}
                 yield (

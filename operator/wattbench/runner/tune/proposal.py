@@ -21,8 +21,11 @@ Values = Mapping[str, Sequence[Value]]
 
 _MOST_CANDIDATES = 2048
 _LEAST_TRIALS = 10  # before the models are believed that nothing is left to gain
-_WORTH_A_LAUNCH = 0.0005  # the expected gain, as a share of the best score
+_WORTH_A_LAUNCH = 0.0001  # the expected gain, as a share of the best score
 _SPLIT = 1
+_DOUBLING = 0.18
+_MARGIN = 0.04
+_LAST = 4
 _CAUTION = 2
 _ROOM = 2
 _OTHER_CHOICE = 0.5  # along each of the two choices' own axes
@@ -31,7 +34,7 @@ _SLOTS = r"maxNumSeqs|-np|--(parallel|max[-_]num[-_]seqs|max-running-requests)"
 _HUNGRY = re.compile(rf"replicas|{_SLOTS}|-u?b|--(max[-_]num[-_]batched[-_]tokens|chunked-prefill-size|u?batch-size)")
 
 
-def propose(values: Values, trials: Sequence[Row], allows: Callable[[Setting], bool]) -> Setting | None:
+def propose(values: Values, trials: Sequence[Row], allows: Callable[[Setting], bool], left: int) -> Setting | None:
     """None if no setting is left that is worth a launch."""
     tried: list[Setting] = [json.loads(each["parameters"]) for each in trials]
     outcomes = np.array([each["outcome"] for each in trials])
@@ -43,7 +46,8 @@ def propose(values: Values, trials: Sequence[Row], allows: Callable[[Setting], b
         return None
     (old, hungry), (new, _) = _coordinates(values, tried), _coordinates(values, untried)
     if scores.any():
-        promise = surrogate.improvement(old[scored], scores[scored] / scores.max(), new)
+        before, after = _per_node(values, known, old[scored], hungry), _per_node(values, untried, new, hungry)
+        promise = surrogate.improvement(before, scores[scored] / scores.max(), after, margin=_MARGIN * (left > _LAST))
         promise *= _room(trials[int(scores.argmax())], untried)
     else:  # far from those that held no load
         promise = np.linalg.norm(new[:, None] - old[scored], axis=2).min(axis=1, initial=1)
@@ -83,6 +87,12 @@ def _coordinates(values: Values, settings: Sequence[Setting]) -> tuple[Array, np
             columns.append([0.5 + _OTHER_CHOICE * ((each == choice) - 0.5) for each in given])
             hungry.append(False)
     return np.array(columns, float).T, np.array(hungry)
+
+
+def _per_node(values: Values, settings: Sequence[Setting], places: Array, hungry: np.ndarray) -> Array:
+    """Twice the replicas, each with half the batch, do much the same work."""
+    doublings = np.log2([[int(each.get("replicas") or 1)] for each in settings])
+    return np.asarray(places + _DOUBLING * doublings * hungry)
 
 
 def _is_number(value: object) -> bool:

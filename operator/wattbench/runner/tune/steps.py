@@ -77,7 +77,7 @@ def next_step(target: Target, tune: Tune, launches: Sequence[Row]) -> Step | Non
     trials, start = [each for each in launches if each["role"] == TRIAL], launches[0]
     ranked = sorted((each for each in trials if each["outcome"] == MEASURED), key=lambda each: -each["score"])
     is_searching = len(trials) == len(launches) and left > _CONFIRMATIONS
-    if is_searching and (setting := propose(space.values, trials, space.allows)):
+    if is_searching and (setting := propose(space.values, trials, space.allows, left - _CONFIRMATIONS)):
         return step(TRIAL, setting, ranked[0] if ranked else None)
     again = {each["parameters"] for each in launches[len(trials) :]}
     owes_start = start["outcome"] == MEASURED and start["parameters"] not in again

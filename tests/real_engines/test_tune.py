@@ -1,0 +1,45 @@
+"""A tune of llama-server that is killed on the way, and a plain run that checks what it claims."""
+
+import pytest
+import yaml
+
+import wattbench
+from tests.builders import manifest
+from tests.real_engines import llamacpp
+
+pytestmark = [pytest.mark.vllm, pytest.mark.timeout(900)]
+
+START = {"name": "v", "accelerator": "cpu", "maxNumSeqs": 1}
+
+
+def run_of(name, *variants, **spec):
+    workload = {"inputTokens": [8], "outputTokens": [8], "concurrency": None, "repeats": None}
+    workload |= {"minDurationSeconds": 1, "warmupRequests": 1}
+    served = llamacpp.launched(workload, maxModelLen=256, variants=list(variants))
+    goals = {"slo": {"percentile": 75, "latencySeconds": 0.8}, "search": {"maxConcurrency": 16}}
+    return manifest(name, **served, **goals, **spec)
+
+
+def test_a_killed_tune_ends_and_its_gain_holds_in_a_plain_run(lab):
+    tune = run_of("tune", START | {"tune": {"maxLaunches": 5, "parameters": {"maxNumSeqs": [1, 4, 16]}}})
+    process = lab.start(tune)
+    next(line for line in process.stdout if "launch 2 of" in line)
+    next(line for line in process.stdout if "repeat 0" in line)
+    process.kill()
+    process.wait()
+    lab.run(tune, code=0)
+    results = wattbench.load(lab.out)
+    assert results.attempts.groupby("launch").size().tolist() == [1, 2, 1, 1, 1]
+    (found,) = results.tunes.itertuples()
+    assert found.gain_low > 0
+
+    (winner,) = yaml.safe_load(found.variant)
+    lab.run(
+        run_of("plain", START | {"name": "start"}, winner | {"name": "winner"}, quality={"builtin": "Never"}), code=0
+    )
+    plain = wattbench.load(lab.out)
+    at_capacity = plain.points.merge(plain.capacity, left_on=["name", "concurrency"], right_on=["name", "capacity"])
+    goodput = at_capacity.set_index("name").goodput_requests_per_s
+    gain = goodput["smol.winner"] / goodput["smol.start"] - 1
+    print(f"claimed {found.note}; a plain run gives {gain:.1%}")
+    assert found.gain_low <= gain <= found.gain_high
