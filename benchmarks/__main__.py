@@ -15,6 +15,8 @@ OPTIONS = {
     "tune": [],
     "client": [],
     "granite": [],
+    "prometheus": [],
+    "fleet": [],
     "kill_resume": [],
     "operator_scale": [],
     "commands": [],

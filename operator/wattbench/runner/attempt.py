@@ -30,6 +30,7 @@ from wattbench.runner.observe import host
 from wattbench.runner.observe.hardware import Hardware
 from wattbench.runner.observe.nodes import open_on_all
 from wattbench.runner.observe.observation import Observer
+from wattbench.runner.observe.remote_power import open_remote
 from wattbench.runner.prepare import weights
 from wattbench.runner.prepare.model import Prepared, prepare
 from wattbench.runner.progress import Reporter
@@ -76,8 +77,9 @@ class Attempt:
     def run(self) -> None:
         """Measures what is still missing. Whatever happens, its servers are gone and its outcome is stored."""
         _tune_process()
-        is_metered = self._deployment.is_metered
-        with self._recording(), open_on_all(self._target, self._site.team, is_metered=is_metered) as hardware:
+        target, is_metered, query = self._target, self._deployment.is_metered, self._target.power_query
+        devices = open_remote(target, query) if query else open_on_all(target, self._site.team, is_metered=is_metered)
+        with self._recording(), devices as hardware:
             self._work(hardware)
 
     @contextmanager

@@ -13,7 +13,7 @@ from wattbench.analysis.read import series
 _ALIKE = ["model", *(column for column in series.SETUP if column not in ("devices", "replicas", "power_scope"))]
 # These grow with the replicas, or only name things.
 _MAY_DIFFER = (
-    *("target", "generation", "fresh", "variant.replicas", "variant.accelerator"),
+    *("target", "generation", "fresh", "variant.replicas", "variant.nodes", "variant.accelerator"),
     *("accelerator.endpoint", "accelerator.resources"),
 )
 
@@ -25,7 +25,10 @@ def scaling(selection: series.Selection, capacity: pd.DataFrame) -> pd.DataFrame
         row["name"]: _kind(row, settings.get(row["name"], {}))
         for row in records(selection.targets, ["name", "devices", "replicas", *_ALIKE])
     }
-    measured = [row | {"kind": kinds[row["name"]]} for row in records(capacity) if row["replicas"]]
+    nodes = {row["name"]: row["nodes"] for row in records(selection.targets, ["name", "nodes"])}
+    measured = [
+        row | {"kind": kinds[row["name"]], "nodes": nodes[row["name"]]} for row in records(capacity) if row["replicas"]
+    ]
     rows = []
     for family in groups(measured, ["kind", "axis", "slo", *SHAPE]):
         least = min(row["replicas"] for row in family)
@@ -34,7 +37,7 @@ def scaling(selection: series.Selection, capacity: pd.DataFrame) -> pd.DataFrame
         for base in smallest:
             if larger := sorted((row for row, other in pairs if other is base), key=lambda row: row["replicas"]):
                 rows += [_against(row, base) for row in (base, *larger)]
-    figures = "replicas devices capacity speedup efficiency efficiency_low efficiency_high throughput_efficiency"
+    figures = "replicas nodes devices capacity speedup efficiency efficiency_low efficiency_high throughput_efficiency"
     return frame(rows, str="model name baseline axis note", float=" ".join([*SHAPE, figures]), bool="lower_bound valid")
 
 
@@ -70,10 +73,11 @@ def _against(row: Row, base: Row) -> Row:
         "efficiency_low": share(row["capacity"], most(base)) if bounded else efficiency,
         "efficiency_high": share(most(row), base["capacity"]) if bounded else efficiency,
         "throughput_efficiency": share(row["peak_requests_per_s"], base["peak_requests_per_s"]) if saturated else None,
-        "note": note(_doubts(row), row is not base and _doubts(base) and f"the baseline: {base['note']}"),
+        "note": note(doubts(row), row is not base and doubts(base) and f"the baseline: {base['note']}"),
     }
 
 
-def _doubts(row: Row) -> str | None:
+def doubts(row: Row) -> str | None:
+    """A capacity's note, unless it is settled."""
     settled = row["confirmed"] and row["state"] == "complete" and not row["lower_bound"]
     return None if settled else row["note"]

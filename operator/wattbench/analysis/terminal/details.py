@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator
 import pandas as pd
 
 from wattbench.analysis import text
-from wattbench.analysis.derive import breakdown, classes, points, study
+from wattbench.analysis.derive import breakdown, classes, points, saturation, study
 from wattbench.analysis.derive.evidence import LEVELS, RATE, SPEED, USERS
 from wattbench.analysis.derive.points import LOAD, SHAPE
 from wattbench.analysis.derive.tables import Derived
 from wattbench.analysis.frames import groups, records
+from wattbench.analysis.terminal.nodes import nodes_text
+from wattbench.analysis.terminal.saturation import saturation_text
 from wattbench.analysis.text import Column, Part, each, exact, milliseconds, notes_of, number, percent, section, word
 
 
@@ -32,11 +34,14 @@ def at_load(results: Derived, side: pd.DataFrame, load: study.Load) -> Iterator[
         yield capacity_text(rows)
     yield knees_text(of_interest(capacity[~judged]))
     yield scaling_text(of_interest(results.scaling))
+    strained = capacity[judged | capacity["name"].isin([*results.scaling["name"], *results.sessions["name"]])]
+    yield saturation_text(saturation.saturation(results, results.selection, means, of_interest(strained)))
     loads = cells.assign(capacity=cells[USERS].fillna(cells[RATE]).fillna(cells[SPEED]))
     held = _among(loads, capacity.dropna(subset="capacity")[["name", *SHAPE, "capacity"]])
     shown = pd.concat([held, here(cells[~cells["name"].isin(held["name"])])])
     yield classes_text(classes.classes(results, shown))
     yield cache_text(_among(means, shown[["name", *LOAD]]))
+    yield nodes_text(shown)
     yield utilization_text(breakdown.utilization(results, shown))
     yield workflow_text(here(results.sessions), breakdown.steps(results, here(cells)))
     yield split_text(here(results.latency_split))
@@ -78,6 +83,7 @@ def scaling_text(rows: pd.DataFrame) -> Iterator[Part]:
     for baseline, family in rows.groupby("baseline", sort=False):
         columns: dict[str, Column] = {
             "replicas": ("replicas", exact),
+            "nodes": each(family, "nodes", exact) if (family["nodes"] > 1).any() else [],
             "capacity": _capacities(family),
             "gain": ("speedup", text.ratio),
             "efficiency": _intervals(family, "efficiency"),
