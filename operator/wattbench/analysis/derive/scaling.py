@@ -73,7 +73,7 @@ def _against(row: Row, base: Row) -> Row:
         "efficiency_low": share(row["capacity"], most(base)) if bounded else efficiency,
         "efficiency_high": share(most(row), base["capacity"]) if bounded else efficiency,
         "throughput_efficiency": share(row["peak_requests_per_s"], base["peak_requests_per_s"]) if saturated else None,
-        "note": note(doubts(row), row is not base and doubts(base) and f"the baseline: {base['note']}"),
+        "note": note(doubts(row), row is not base and doubts(base) and "see the note on the baseline"),
     }
 
 
