@@ -20,6 +20,7 @@ from wattbench.runner.tune.steps import Step
 from wattbench.verdicts import tuning
 
 PEER = Path(os.environ.get("WATTBENCH_CACHE", ".cache"), "peers/vllm-optimizer/bin/python")
+_NO_EFFECT = "no-effect"
 NEAR, LEAST_SHARE, PEER_REPEATS = 0.95, 0.9, 4
 
 
@@ -113,16 +114,16 @@ def false_gains(seeds):
 def main():
     every = standins.KNOWN | standins.KEPT_ASIDE
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(every))
+    parser.add_argument("names", nargs="*", default=[*every, _NO_EFFECT])
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--race-seeds", type=int, default=5)
     args = parser.parse_args()
     if not PEER.exists():
         sys.exit(f"{PEER} is missing; run benchmarks/install-peers")
-    passed, raced = [false_gains(2 * args.seeds)], []
+    passed, raced = [_NO_EFFECT not in args.names or false_gains(2 * args.seeds)], []
     command = [PEER, "-P", Path(__file__).with_name("tune_peer.py")]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
-        for name in args.names:
+        for name in (each for each in args.names if each != _NO_EFFECT):
             best, setting = (standin := every[name]).optimum()
             outcomes = [virtual.tune(standin, seed) for seed in range(args.seeds)]
             passed.append(accuracy(name, standin, best, outcomes))

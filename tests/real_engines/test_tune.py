@@ -9,19 +9,23 @@ from tests.real_engines import llamacpp
 
 pytestmark = [pytest.mark.vllm, pytest.mark.timeout(900)]
 
-START = {"name": "v", "accelerator": "cpu", "maxNumSeqs": 1}
+START = {"name": "v", "accelerator": "cpu", "maxNumSeqs": 1, "args": ["--no-cache-prompt"]}
+PARAMETERS = {"maxNumSeqs": [1, 4], "--no-cache-prompt": [True, False]}
+PROMPT = "Tell me, in plain words and with one example, how a heat pump keeps a house warm in winter."
 
 
 def run_of(name, *variants, **spec):
-    workload = {"inputTokens": [8], "outputTokens": [8], "concurrency": None, "repeats": None}
-    workload |= {"minDurationSeconds": 1, "warmupRequests": 1}
+    """Every request has the same prompt, so the cache surely matters. Batching gains nothing on one core."""
+    workload = {"prompts": {"path": "prompt.txt"}, "prefixReuse": "Allowed", "outputTokens": [6]}
+    workload |= {"concurrency": None, "repeats": None, "minDurationSeconds": 1, "warmupRequests": 1}
     served = llamacpp.launched(workload, maxModelLen=256, variants=list(variants))
     goals = {"slo": {"percentile": 75, "latencySeconds": 0.8}, "search": {"maxConcurrency": 16}}
     return manifest(name, **served, **goals, **spec)
 
 
 def test_a_killed_tune_ends_and_its_gain_holds_in_a_plain_run(lab):
-    tune = run_of("tune", START | {"tune": {"maxLaunches": 5, "parameters": {"maxNumSeqs": [1, 4, 16]}}})
+    (lab.folder / "prompt.txt").write_text(PROMPT)
+    tune = run_of("tune", START | {"tune": {"maxLaunches": 5, "parameters": PARAMETERS}})
     process = lab.start(tune)
     next(line for line in process.stdout if "launch 2 of" in line)
     next(line for line in process.stdout if "repeat 0" in line)

@@ -22,12 +22,9 @@ Values = Mapping[str, Sequence[Value]]
 _MOST_CANDIDATES = 2048
 _LEAST_TRIALS = 10  # before the models are believed that nothing is left to gain
 _WORTH_A_LAUNCH = 0.0001  # the expected gain, as a share of the best score
-_SPLIT = 1
-_DOUBLING = 0.18
-_MARGIN = 0.04
-_LAST = 4
-_CAUTION = 2
-_ROOM = 2
+_MARGIN, _LAST = 0.04, 4  # until the last few trials, a gain this small is not sought, as noise alone would promise it
+_SPLIT = 1.3  # the length of the axis of replicas, which change more than other parameters do
+_DOUBLING = 0.18  # its usual length along an axis
 _OTHER_CHOICE = 0.5  # along each of the two choices' own axes
 _SLOTS = r"maxNumSeqs|-np|--(parallel|max[-_]num[-_]seqs|max-running-requests)"
 # More of these always takes more of each device's memory.
@@ -35,7 +32,7 @@ _HUNGRY = re.compile(rf"replicas|{_SLOTS}|-u?b|--(max[-_]num[-_]batched[-_]token
 
 
 def propose(values: Values, trials: Sequence[Row], allows: Callable[[Setting], bool], left: int) -> Setting | None:
-    """None if no setting is left that is worth a launch."""
+    """None if no setting is left that is worth a launch. `left` trials may still be made."""
     tried: list[Setting] = [json.loads(each["parameters"]) for each in trials]
     outcomes = np.array([each["outcome"] for each in trials])
     scored = np.isin(outcomes, (MEASURED, GIVEN_UP))
@@ -51,7 +48,7 @@ def propose(values: Values, trials: Sequence[Row], allows: Callable[[Setting], b
         promise *= _room(trials[int(scores.argmax())], untried)
     else:  # far from those that held no load
         promise = np.linalg.norm(new[:, None] - old[scored], axis=2).min(axis=1, initial=1)
-    promise *= surrogate.chance_to_start(old, outcomes != FAILED, new, hungry) ** _CAUTION
+    promise *= surrogate.chance_to_start(old, outcomes != FAILED, new, hungry) ** 2
     for trial, setting in zip(trials, tried, strict=True):
         if trial["reason"] == "OutOfMemory":
             promise *= [not _needs_as_much(each, setting) for each in untried]
@@ -108,7 +105,7 @@ def _room(best: Row, untried: Sequence[Setting]) -> list[float]:
 
     in_flight = max((Near(*end).in_flight for end in json.loads(best["loads"]).values() if end), default=1)
     needed = min(in_flight, slots(json.loads(best["parameters"])))
-    return [min(1, slots(each) / needed) ** _ROOM for each in untried]
+    return [min(1, slots(each) / needed) ** 2 for each in untried]
 
 
 def _needs_as_much(setting: Setting, other: Setting) -> bool:

@@ -14,22 +14,20 @@ Array = NDArray[np.float64]
 _PROCESSES, _KEPT = 192, 12
 _LENGTH, _LENGTH_SPREAD = 1.0, 0.8  # of a lognormal: how far along a parameter scores stay alike
 _NOISE = 0.02  # of a trial's score, as a share of the best
-_HOPE = 0.9
-_EDGE = 0
+_HOPE, _EDGE = 1.05, 0.15  # the score expected in the middle of the space, and its fall with the squared distance
 _LEAST_SPREAD = 0.05
 _BORDERS, _SHARPNESS = 3000, 15
 _erf = np.vectorize(math.erf, otypes=[float])
 
 
 def improvement(tried: Array, scores: Array, untried: Array, margin: float) -> Array:
-    """How much each is expected to add to the best score, by Gaussian processes. The best score is 1."""
+    """How much each is expected to score above the best, which is 1, and a `margin`. By Gaussian processes."""
     draw, count = np.random.default_rng(0), len(scores)
     weights = (_LENGTH * np.exp(_LENGTH_SPREAD * draw.standard_normal((_PROCESSES, tried.shape[1])))) ** -2
     variances = (max(_LEAST_SPREAD, scores.std()) * np.exp(0.3 + 0.4 * draw.standard_normal(_PROCESSES))) ** 2
-    usual = max(scores.mean(), _HOPE)
-    edge = lambda x: ((x - x.mean() * 0 - _MID) ** 2).sum(axis=1)
-    _MID = untried.mean(axis=0)
-    centred = scores - usual + _EDGE * edge(tried)
+    # With no such prior, most launches would go to the corners, where the best setting seldom is.
+    before, after = (_HOPE - _EDGE * ((each - untried.mean(axis=0)) ** 2).sum(axis=1) for each in (tried, untried))
+    centred = scores - before
     among = variances[:, None, None] * _alike(tried, tried, weights) + _NOISE**2 * np.eye(count)
     inverses = np.linalg.inv(among)
     fits = -0.5 * (inverses @ centred @ centred + np.linalg.slogdet(among)[1])
@@ -37,7 +35,7 @@ def improvement(tried: Array, scores: Array, untried: Array, margin: float) -> A
     between = variances[kept, None, None] * _alike(untried, tried, weights[kept])
     pulls = between @ inverses[kept]
     spreads = np.sqrt(np.maximum(1e-12, variances[kept, None] - (pulls * between).sum(axis=2)))
-    leads = (usual - _EDGE * edge(untried) + pulls @ centred - 1 - margin) / spreads
+    leads = (after + pulls @ centred - 1 - margin) / spreads
     gains = leads * (1 + _erf(leads / math.sqrt(2))) / 2 + np.exp(-(leads**2) / 2) / math.sqrt(2 * math.pi)
     return np.asarray(shares @ (spreads * gains))
 
