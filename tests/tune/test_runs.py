@@ -65,6 +65,14 @@ def test_a_killed_tune_resumes_and_confirms_the_best_setting_that_answers_rightl
     assert wattbench.load(lab.out).targets.state.tolist() == ["complete"]
 
 
+@pytest.mark.alone
+def test_a_start_that_talks_nonsense_loses_to_a_slower_setting(lab, launches):
+    tune = manifest({CACHE: ["auto", "int2"]}, (CACHE, "int2"))
+    tune["spec"]["workload"]["concurrency"] = [2]
+    assert "the winner works, and the starting settings failed (WrongAnswers)" in lab.run(tune, code=0)
+    assert launches() == [f"{CACHE} {each}" for each in ("int2", "auto", "auto")]
+
+
 def test_if_nothing_starts_it_fails_with_the_first_cause_and_tries_again_when_asked(lab, launches):
     tune = manifest({SEQS: [1, 2, 8]})
     said = lab.run(tune, code=1, TOO_MANY="1").splitlines()[-1]

@@ -5,12 +5,11 @@ The tune's own row in `attempts` ends by naming the series that stands for the t
 
 import json
 import re
-from collections.abc import Sequence
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
 from wattbench.api.errors import TargetError
-from wattbench.api.pod import Progress
 from wattbench.api.tune import Tune
 from wattbench.inputs.files import Inputs
 from wattbench.plan import Target
@@ -23,17 +22,17 @@ from wattbench.runner.progress import Reporter
 from wattbench.runner.schedule.scoring import Scored
 from wattbench.runner.serve.evidence import Evidence
 from wattbench.runner.site import Site
+from wattbench.runner.tune.overall import Overall
 from wattbench.runner.tune.steps import Step, next_step
-from wattbench.verdicts import tuning
-from wattbench.verdicts.tuning import START, TRIAL
+from wattbench.verdicts import is_nonsense, tuning
+from wattbench.verdicts.tuning import START, TRIAL, WRONG
 
 # Other settings may mend these. Any other fault of the first launch would be that of every launch.
-_OF_SETTINGS = {"OutOfMemory", "ServerFailed", "ServerDied", "StartupTimeout", "CellsFailed", "NoValidCells"}
+_OF_SETTINGS = {"OutOfMemory", "ServerFailed", "ServerDied", "StartupTimeout", "CellsFailed"}
 # These are no fault of a setting, so the launch is made again by the next attempt.
 _OF_THE_RUN = {"TokenLimitReached", "VolumeUnwritable", "CacheFull", "ServerMissing"}
 _UNKNOWN_FLAG = r"(unrecognized arguments|invalid argument|No such option):? (\S+ )*?'?{}(?![-\w])"
 _MOST_KILLS = 2  # of the runner in one trial, which may be the trial's doing, as when the pod runs out of memory
-_USUAL_CELLS = 4
 
 
 def attempt_for(target: Target, inputs: Inputs, site: Site, reporter: Reporter) -> Attempt:
@@ -109,9 +108,10 @@ class Tuning(Attempt):
 
     def _launch(self, step: Step, hardware: Hardware) -> Row:
         target, launches, name = step.target(self._target), self._launches, self.ledger.identity["tune"]
-        reporter = _Overall(self._reporter, step, launches, self._tune.max_launches)
+        reporter = Overall(self._reporter, step, launches, self._tune.max_launches)
         self._reporter.say(reporter.title)
-        first = next((each for each in launches if each["loads"]), None) if step.role != START else None
+        scored = [each for each in launches if each["loads"] and step.role != START]
+        first = min(scored, key=lambda each: each["reason"] == WRONG, default=None)
         launch = _Launch(step, name, first, target, self._inputs, self._site, reporter)
         launch.ledger.budget = self.ledger.budget
         kills = sum(row["launch"] == step.number and row["outcome"] == "Running" for row in self._earlier)
@@ -126,20 +126,17 @@ class Tuning(Attempt):
                 self._require_fault_of_setting(step, ended := error)
         attempt = launch.ledger.attempt
         variant = self._target.space.variant(step.setting).model_dump(exclude_defaults=True)
-        return (
-            launch.ledger.identity
-            | step.result(ended, launches)
-            | {
-                "unit": _unit(target, self._tune),
-                "variant": json.dumps(self._redactor.mask_within(variant)),
-                "command": attempt.get("command"),
-                "cells": attempt["cells_measured"] + attempt.get("cells_reused", 0),
-                "started_at": attempt["started_at"],
-                "duration_s": (
-                    attempt.get("finished_at", attempt["started_at"]) - attempt["started_at"]
-                ).total_seconds(),
-            }
-        )
+        row = launch.ledger.identity | step.result(ended, launches)
+        if row["loads"] and launch.talks_nonsense:  # as all before it did, so it has harmed nothing
+            row |= {"reason": WRONG, "message": "it failed the built-in questions"}
+        return row | {
+            "unit": _unit(target, self._tune),
+            "variant": json.dumps(self._redactor.mask_within(variant)),
+            "command": attempt.get("command"),
+            "cells": attempt["cells_measured"] + attempt.get("cells_reused", 0),
+            "started_at": attempt["started_at"],
+            "duration_s": (datetime.now(UTC) - attempt["started_at"]).total_seconds(),
+        }
 
     def _require_fault_of_setting(self, step: Step, error: TargetError) -> None:
         for name in step.setting:
@@ -166,9 +163,17 @@ class _Launch(Attempt):
     def evidence(self) -> Evidence:
         return self._lineage.evidence
 
+    @property
+    def talks_nonsense(self) -> bool:
+        return is_nonsense(self._answers(self.ledger.identity))
+
     def measure(self, hardware: Hardware) -> Scored:
         with self._recording():
             self._work(hardware)
+        return self._schedule
+
+    @property
+    def _schedule(self) -> Scored:
         assert isinstance(self.ledger.schedule, Scored)
         return self.ledger.schedule
 
@@ -178,41 +183,12 @@ class _Launch(Attempt):
     def _screen(self) -> None:
         if self._first and (why := tuning.harm(*map(self._answers, (self._first, self.ledger.identity)))):
             raise TargetError("WrongAnswers", why)
+        if self._first and self._first["reason"] == WRONG and not self.talks_nonsense:
+            self._schedule.to_beat = 0  # the first that makes sense leads, however slow it is
 
     def _answers(self, launch: Row) -> list[Row]:
         sets = quality.question_sets(self._target, self._inputs)
         return [row for each in sets for row in self.ledger.store.get("quality", each.file_name(launch["series"]))]
-
-
-class _Overall(Reporter):
-    """Passes a launch's progress on as that of the whole tune."""
-
-    def __init__(self, whole: Reporter, step: Step, earlier: Sequence[Row], most: int) -> None:
-        super().__init__(self._pass_on, whole.say)
-        self.redactor, self._whole = whole.redactor, whole
-        self._is_trial = step.role == TRIAL
-        self._done = sum(each["cells"] for each in earlier)
-        self._left = most - step.number if step.role == TRIAL else int(step.role != START)
-        self._cells = self._done / len(earlier) if self._done else _USUAL_CELLS
-        self._seconds = sum(each["duration_s"] for each in earlier) / max(1, len(earlier))
-        what = "trying" if step.role == TRIAL else "confirming"
-        which = (
-            tuning.settings_text(step.setting) if step.number > 1 and step.role != START else "the starting settings"
-        )
-        self.title = f"launch {step.number} of at most {most}: {what} {which}"
-
-    def _pass_on(self, own: Progress) -> None:
-        if own.phase != self._whole.phase:
-            self._whole.enter(own.phase, own.reason, own.message or self.title)
-        self._whole.update(
-            message=own.message or self.title,
-            cell=own.cell,
-            cell_seconds=own.cell_seconds,
-            cells_done=self._done + own.cells_done,
-            cells_total=self._done + own.cells_total + round(self._left * self._cells),
-            seconds_left=(own.seconds_left or 0) + self._left * self._seconds if self._seconds else None,
-            **({} if self._is_trial else {"flags": own.flags, "cells_invalid": own.cells_invalid}),
-        )
 
 
 def _unit(target: Target, tune: Tune) -> str:

@@ -38,7 +38,7 @@ class Goal(NamedTuple):
 class Scored(Schedule):
     def __init__(self, goal: Goal, target: Target, rows: dict[str, Row], skipped: set[str]) -> None:
         super().__init__(target, rows, skipped, goal.near)
-        self._goal = goal
+        self._objective, self.to_beat = goal.objective, goal.to_beat
 
     @property
     def is_hopeless(self) -> bool:
@@ -71,14 +71,14 @@ class Scored(Schedule):
     def _values(self, load: Evidence, *, good: bool = True) -> list[float]:
         """The objective in each repeat. Unless `good`, as if every request had kept its limits."""
 
-        def value(cell: Mapping[str, Any]) -> float:
+        def value(cell: Mapping[str, Any]) -> float | None:
             rate: float = cell["goodput_requests_per_s" if good else "requests_per_s"]
-            if self._goal.objective == "Goodput" or not rate:
+            if self._objective == "Goodput" or not rate:
                 return rate
             work: float = cell["output_tokens_per_s"] or cell["items_per_s"] or 0
-            return work * rate / cell["requests_per_s"] / cell["power_mean_w"] if cell["power_mean_w"] else 0
+            return work * rate / cell["requests_per_s"] / cell["power_mean_w"] if cell["power_mean_w"] else None
 
-        return [each for each in map(value, load.cells) if each] or [0]
+        return [each for each in map(value, load.cells) if each is not None] or [0]
 
     def _most(self, low: Evidence | None, high: Evidence | None) -> float:
         """What no load up to `high` can pass. Throughput rises with the load, and at most in proportion."""
@@ -97,7 +97,7 @@ class Trial(Scored):
     def is_hopeless(self) -> bool:
         shapes = self._shapes()
         highs = [self._score(shape).high for shape in shapes]
-        return len(self.rows) > len(shapes) > 0 and _LUCK * _mean(highs) < self._goal.to_beat
+        return len(self.rows) > len(shapes) > 0 and _LUCK * _mean(highs) < self.to_beat
 
     def _next_probe(self, shape: Cell) -> Cell | None:
         probe, low, score = super()._next_probe(shape), self.curves(shape).judged.low, self._score(shape)
@@ -111,7 +111,7 @@ class Trial(Scored):
         if boundary.ceiling < math.inf and closed.boundary.beyond:
             most = min(most, max(self._most(None, each) for each in closed.boundary.loads))
         if not low:
-            if not self._goal.to_beat or _LUCK * most >= self._goal.to_beat:
+            if not self.to_beat or _LUCK * most >= self.to_beat:
                 return Score(0, 0, most)
             name, strain = high.worst if high else ("ttft", 1)
             return Score(most * _NEARLY if name == "ttft" else most / max(1, strain), 0, most)

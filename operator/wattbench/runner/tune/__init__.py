@@ -1,1 +1,1 @@
-"""Which settings a tune launches next. Pure."""
+"""Which settings a tune launches next, and how far it has got."""

@@ -74,6 +74,8 @@ def next_step(target: Target, tune: Tune, launches: Sequence[Row]) -> Step | Non
 
     if not launches:
         return step(TRIAL, space.start, None)
+    if any(each["loads"] and not each["reason"] for each in launches):  # once one makes sense, nonsense cannot win
+        launches = [each | {"outcome": WRONG, "score": None} if each["reason"] == WRONG else each for each in launches]
     trials, start = [each for each in launches if each["role"] == TRIAL], launches[0]
     ranked = sorted((each for each in trials if each["outcome"] == MEASURED), key=lambda each: -each["score"])
     is_searching = len(trials) == len(launches) and left > _CONFIRMATIONS
