@@ -57,6 +57,14 @@ def test_an_invalid_night_has_no_verdict_and_a_new_slo_is_a_change(tmp_path):
     ] == [*(True, False, True)]
 
 
+def test_a_night_that_fails_before_it_has_a_series_is_a_step_of_its_own(tmp_path):
+    series = Series(tmp_path)
+    series.cell()
+    series.attempt()
+    series.attempt("Failed", series=None, reason="EndpointUnreachable")
+    assert list(library.load(tmp_path).trend.note) == ["", "failed (EndpointUnreachable)"]
+
+
 def test_the_command_prints_a_row_for_each_night_at_the_load_asked_for(wattbench, folders):
     lines = wattbench("trend", *folders, "--at", "concurrency=16").stdout.splitlines()
     assert "llama.a100 at concurrency=16, output_tokens=200" in lines

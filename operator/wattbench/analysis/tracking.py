@@ -54,9 +54,9 @@ def runs(results: Derived) -> Iterator[Run]:
     capacities = _by_name(records(capacity.capacity(history.targets, means, history.cells)))
     scores = _by_name(records(quality.scores(quality.answers(history.targets, results.quality))))
     attempts, cells = _by_name(records(history.attempts)), _by_name(records(history.cells, ["name", "started_at"]))
-    for target in records(history.targets[history.targets["series"] != ""]):
+    for target in records(history.targets[(history.targets["cells"] > 0) | (history.targets["state"] == "failed")]):
         name = target["name"]
-        tried = [row for row in attempts.get(name, []) if row["series"]]
+        tried = attempts.get(name, [])
         times = [row.get(at) for row in (*tried, *cells.get(name, [])) for at in ("started_at", "finished_at")]
         stamps = [round(1000 * each.timestamp()) for each in times if each] or [0]
         judged = [row for row in capacities.get(name, []) if row["slo"] and row["valid"]]

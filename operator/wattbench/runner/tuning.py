@@ -211,7 +211,7 @@ class _Overall(Reporter):
             cells_done=self._done + own.cells_done,
             cells_total=self._done + own.cells_total + round(self._left * self._cells),
             seconds_left=(own.seconds_left or 0) + self._left * self._seconds if self._seconds else None,
-            **({} if self._is_trial else {"flags": own.flags, "cells_invalid": own.cells_invalid}),
+            **({} if self._is_trial else {"flags": own.flags, "cells_invalid": own.cells_invalid, "peak": own.peak}),
         )
 
 

@@ -34,6 +34,8 @@ def select(
     """The series that each target worked on last, or `every` one with cells, or the `empty` too; never merged."""
     cells, skipped, attempts = confirmed_only(cells, skipped, attempts)
     # An attempt that failed before its series was known has none; it counts against the target's latest.
+    if empty:  # in a history it stands alone, or last night's failure would be laid on the night before
+        attempts = attempts.fillna({"series": attempts["attempt_id"]})
     events = pd.concat(
         [frame[["run", "model", "accelerator", *_KEY, "started_at"]] for frame in (cells, skipped, attempts)]
     ).sort_values("started_at", na_position="first", kind="stable")

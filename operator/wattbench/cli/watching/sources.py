@@ -121,7 +121,8 @@ class InFolder:
         self._took = [
             (row["started_at"].timestamp(), (row["finished_at"] - row["started_at"]).total_seconds())
             for row in attempts
-            if row["outcome"] == "Succeeded" and row["cells_measured"] and row["finished_at"]
+            if row["outcome"] == "Succeeded" and row["finished_at"]
+            if (row["cells_measured"] or row["tune"]) and not row["launch"]
         ]
 
     def _seconds_left(self, live: list[posts.Post]) -> float | None:

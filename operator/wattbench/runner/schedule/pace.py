@@ -50,7 +50,7 @@ class Pace:
 
     def expect(self, schedule: Schedule, cells: Sequence[Cell]) -> None:
         """`cells` are the round that begins."""
-        target, listed = self._target, set(self._target.points())
+        target, listed = self._target, dict.fromkeys(self._target.points())
         had = Counter(Cell.of(row) for key, row in schedule.rows.items() if key in schedule.used)
         open_points = [point for point in listed if point not in schedule.failed and point.key not in schedule.skipped]
         self._least_requests = {_point(cell): cell.least_requests for cell in cells}
@@ -80,13 +80,15 @@ class Pace:
         self._took_s.append(wall_s)
 
     def passed(self, cell: Cell) -> None:
-        self._pending -= Counter([_point(cell)])
+        self._pending[_point(cell)] -= 1
+        if self._pending[_point(cell)] <= 0:
+            del self._pending[_point(cell)]
 
     def seconds(self, cell: Cell) -> float:
         return self._seconds(_point(cell), self._usual_error_s())
 
     def seconds_left(self) -> float:
-        usual_s, points = self._usual_error_s(), sorted(self._pending, key=lambda point: point.key)
+        usual_s, points = self._usual_error_s(), list(self._pending)
         sample = points[:: math.ceil(len(points) / _MOST_LOADS) or 1]
         times = [self._seconds(point, usual_s) for point in sample for _ in range(self._pending[point])]
         each_probe_s = self._rate_probe_s() or fmean([*times[:3], *self._took_s[-3:]] or [0])
