@@ -31,6 +31,11 @@ class Table(NamedTuple):
     notes: Sequence[str] = ()  # one for each row
     left: Sequence[str] = ()  # the columns of words
 
+    def only(self, places: Sequence[int]) -> "Table":
+        """Those rows, in that order."""
+        columns = {heading: [cells[place] for place in places] for heading, cells in self.columns.items()}
+        return Table(columns, [self.notes[place] for place in places] if self.notes else (), self.left)
+
 
 class Verbatim(str):
     """A line to paste, which is never wrapped."""
@@ -50,7 +55,7 @@ def number(value: Any) -> str:
         return MISSING
     if not value:
         return "0"
-    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(float(f'{value:.3g}')))))}f}"
+    return f"{value:,.{max(0, 2 - int(f'{value:.2e}'.partition('e')[2]))}f}"
 
 
 def milliseconds(seconds: Any) -> str:
@@ -116,7 +121,7 @@ def at(load: Mapping[str, float | None]) -> str:
 
 
 def each(rows: pd.DataFrame, column: str, form: Callable[[Any], str]) -> list[str]:
-    return [form(value) for value in rows[column].tolist()]
+    return list(map(form, rows[column].tolist()))
 
 
 def axes(rows: pd.DataFrame, names: Iterable[str]) -> dict[str, list[str]]:
@@ -150,13 +155,16 @@ def section(
     if notes is None:
         notes = [remarks(row.get("note", row.get("valid") is False and "INVALID")) for row in records(rows)]
     given: dict[str, Column] = {**({"target": (target, word)} if target else {}), **axes(rows, at), **columns}
-    cells = {heading: how if isinstance(how, list) else each(rows, *how) for heading, how in given.items()}
-    left = [heading for heading, how in given.items() if isinstance(how, tuple) and how[1] is word]
-    if target and (names := cells["target"]) == sorted(names) and len(notes) == len(names):  # else it has its own order
-        order = sorted(range(len(names)), key=lambda place: natural(names[place]))
-        cells = {heading: [column[place] for place in order] for heading, column in cells.items()}
-        notes = [notes[place] for place in order]
-    return [] if rows.empty else [title, Table(cells, notes, left)]
+    found = table(rows, given, notes)
+    if target and (names := found.columns["target"]) == sorted(names):  # else it has an order of its own
+        found = found.only(sorted(range(len(names)), key=lambda place: natural(names[place])))
+    return [] if rows.empty else [title, found]
+
+
+def table(rows: pd.DataFrame, columns: Mapping[str, Column], notes: Sequence[str]) -> Table:
+    cells = {heading: how if isinstance(how, list) else each(rows, *how) for heading, how in columns.items()}
+    left = [heading for heading, how in columns.items() if isinstance(how, tuple) and how[1] is word]
+    return Table(cells, notes, left)
 
 
 def render(blocks: Iterable[Iterable[Part]], width: int) -> str:
@@ -182,7 +190,7 @@ def _lines(table: Table, width: int) -> Iterator[str]:
 
     Nothing is cut: a first column that is too wide gets a line of its own, and a note moves below its row.
     """
-    shown = {heading: cells for heading, cells in table.columns.items() if any(cell != MISSING for cell in cells)}
+    shown = {heading: cells for heading, cells in table.columns.items() if cells.count(MISSING) < len(cells)}
     widths = [max(len(heading), *map(len, cells)) for heading, cells in shown.items()]
     if not widths:
         return

@@ -41,6 +41,12 @@ def work(rows: pd.DataFrame) -> Work:
     return next((kind for kind in WORKS if (rows[kind.rate].to_numpy(float) > 0).any()), WORKS[0])
 
 
+def work_of_each(rows: pd.DataFrame) -> dict[str, Work]:
+    """The same for each name."""
+    made = (rows[RATES] > 0).groupby(rows["name"]).any()
+    return {name: WORKS[place] for name, place in zip(made.index, made.to_numpy().argmax(axis=1), strict=True)}
+
+
 def in_means(cells: pd.DataFrame) -> "pd.Series[bool]":
     """The valid repeats of each load, or all of them where none is valid."""
     valid = cells["valid"].eq(True)
@@ -100,12 +106,11 @@ def points(cells: pd.DataFrame) -> pd.DataFrame:
 
 def findings(selection: Selection) -> pd.DataFrame:
     """For each `name` and flag: how many cells have it, how many of those are invalid, and the latest evidence."""
-    cells = selection.cells.sort_values("started_at")
+    told = ["name", *LOAD, "repeat", "valid", "flags", "findings", "driver_version", "engine_version", "started_at"]
+    cells = selection.cells[told].sort_values("started_at")
     rows = [
         (name, flag, not valid, evidence[index] if evidence is not None and index < len(evidence) else None)
-        for name, valid, flags, evidence in zip(
-            cells["name"], cells["valid"], cells["flags"], cells["findings"], strict=True
-        )
+        for name, valid, flags, evidence in cells[["name", "valid", "flags", "findings"]].to_numpy().tolist()
         for index, flag in enumerate(() if flags is None else flags)
     ]
     # No single attempt need have seen both: the cells may come from two folders.

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from itertools import groupby
-from typing import NamedTuple, cast
+from typing import cast
 
 import pandas as pd
 import pyarrow as pa
@@ -21,13 +21,6 @@ _READINGS = ("power", "server_metrics")  # the figures of a cell, and its verdic
 _MEND = "copy the folder again, or run the benchmark again to measure such cells anew"
 Table = cached_property[pd.DataFrame]  # how type checkers see the attributes below
 _File = tuple[Folder, str]
-
-
-class _Raw(NamedTuple):
-    """The files of one raw table, by measurement."""
-
-    found: dict[str, _File]
-    missing: dict[str, str]
 
 
 def _stored(name: str, doc: str) -> Table:
@@ -104,28 +97,36 @@ class Tables:
         return [index.read(folder, "cells") for folder in self._folders]
 
     @cached_property
-    def _raw(self) -> dict[str, _Raw]:
-        raw = {table: _Raw({}, {}) for table in RAW}
-        for folder, (cells, listed, *_) in zip(self._folders, self._commits, strict=True):
-            ids = index.values(cells, "measurement_id")
-            names = list(map(layout.raw_name, index.values(cells, index.FILE), ids))
-            files = [(folder, name) for name in names]
-            expected = layout.raw_tables_of(cells)
-            for table, (found, missing) in raw.items():
-                here = listed[table]
-                found.update((id_, file) for id_, file in zip(ids, files, strict=True) if file[1] in here)
-                missing.update(
-                    (id_, folder.place(table, name))
-                    for id_, name, tables in zip(ids, names, expected, strict=True)
-                    if table in tables and name not in here
-                )
+    def _missing(self) -> dict[str, dict[str, str]]:
+        """For each raw table, the measurements whose file no folder has, with the place where one should be."""
+        missing: dict[str, dict[str, str]] = {table: {} for table in RAW}
+        for folder, each, names in zip(self._folders, self._commits, self._raw_names, strict=True):
+            for (measurement, name), tables in zip(names, layout.raw_tables_of(each.rows), strict=True):
+                for table in (table for table in tables if table in RAW and name not in each.raw[table]):
+                    missing[table][measurement] = folder.place(table, name)
+        for table, places in missing.items():
+            for measurement in self._files(table, set(places)) if places else ():
+                del places[measurement]
+        return missing
+
+    @cached_property
+    def _raw_names(self) -> list[list[tuple[str, str]]]:
+        """For each folder, each measurement with the name of its raw files."""
+        columns = [
+            (index.values(each.rows, index.FILE), index.values(each.rows, "measurement_id")) for each in self._commits
+        ]
+        return [list(zip(ids, map(layout.raw_name, files, ids), strict=True)) for files, ids in columns]
+
+    def _files(self, table: str, wanted: set[str] | None) -> dict[str, _File]:
         return {
-            table: _Raw(found, {id_: place for id_, place in missing.items() if id_ not in found})
-            for table, (found, missing) in raw.items()
+            measurement: (folder, name)
+            for folder, each, names in zip(self._folders, self._commits, self._raw_names, strict=True)
+            for measurement, name in names
+            if (wanted is None or measurement in wanted) and name in each.raw[table]
         }
 
     def _flagged(self, cells: pd.DataFrame) -> pd.DataFrame:
-        missing = {measurement: place for raw in self._raw.values() for measurement, place in raw.missing.items()}
+        missing = {measurement: place for places in self._missing.values() for measurement, place in places.items()}
         if not missing:
             return cells
         flags, findings = [], []
@@ -138,14 +139,14 @@ class Tables:
     def _rows(self, table: str, columns: list[str] | None, wanted: set[str] | None = None) -> pd.DataFrame:
         if wanted == set():
             return _read(table, [], columns)
-        found, missing = self._raw[table]
+        missing = self._missing[table]
         if lacking := [place for measurement, place in missing.items() if wanted is None or measurement in wanted]:
             more = f", with {len(lacking) - 1} more of that table" if len(lacking) > 1 else ""
             message = f"{lacking[0]} is missing{more}; {_MEND}"
             if wanted is None or table not in _READINGS:
                 raise InputError(message)
             warnings.warn(message, stacklevel=3)
-        files = [file for measurement, file in found.items() if wanted is None or measurement in wanted]
+        files = self._files(table, wanted).values()
         return _read(table, sorted(files, key=lambda file: file[1]), columns)
 
 

@@ -46,9 +46,9 @@ def at_load(results: Derived, side: pd.DataFrame, load: study.Load) -> Iterator[
 
 
 def _among(rows: pd.DataFrame, keys: pd.DataFrame) -> pd.DataFrame:
-    rows = rows[rows["name"].isin(keys["name"])]
-    wanted = {tuple(key.values()) for key in records(keys)}
-    return rows.loc[[tuple(row.values()) in wanted for row in records(rows, list(keys.columns))]]
+    kinds = {column: "str" if column == "name" else "float" for column in keys.columns}
+    found = rows[list(kinds)].astype(kinds).merge(keys.astype(kinds).drop_duplicates(), how="left", indicator=True)
+    return rows[(found["_merge"] == "both").to_numpy()]
 
 
 def _capacities(rows: pd.DataFrame) -> list[str]:

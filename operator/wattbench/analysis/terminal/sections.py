@@ -28,28 +28,32 @@ def loads_text(targets: pd.DataFrame, means: pd.DataFrame) -> Iterator[Iterable[
         "Means of n repeats, with reqs requests in all. +/- is half the 95% interval of the figure to its left, "
         "and CV the variation of throughput between repeats. TTFT and TPOT are means in ms, and p95 is latency in s."
     ]
-    by_name = means.groupby("name").indices
+    by_name, works = means.groupby("name").indices, points.work_of_each(means)
+    # Every target's rows are written at once, as a DataFrame for each would take longer than all the rest.
+    tables = {work: _loads(means, work) for work in set(works.values())}
     for name, state in sorted(targets[["name", "state"]].to_numpy().tolist(), key=lambda pair: text.natural(pair[0])):
-        if name not in by_name:
-            continue
-        rows = means.iloc[by_name[name]]
-        noun, rate, efficiency = points.work(rows)
-        columns: dict[str, Column] = {
-            "n": ("repeats", exact),
-            "reqs": ("requests", exact),
-            f"{noun}/s": (rate, number),
-            "+/-": (f"{rate}_ci", number),
-            "CV": (f"{rate}_cv", percent),
-            "TTFT": ("ttft_mean_s", milliseconds),
-            "TPOT": ("tpot_mean_s", milliseconds),
-            "p95": ("latency_p95_s", number),
-            "watts": ("power_mean_w", number),
-            "per W": (efficiency, number),
-            "J/item": ("joules_per_item", number),
-            "errors": ("requests_failed", exact),
-        }
-        title = word(name) + ("" if state == "complete" else f" ({state})")
-        yield section(title, rows, columns, notes_of(rows, _POINT_NOTES, _point_notes), at=points.LOAD, target=None)
+        if name in by_name:
+            title = word(name) + ("" if state == "complete" else f" ({state})")
+            yield [title, tables[works[name]].only(list(map(int, by_name[name])))]
+
+
+def _loads(means: pd.DataFrame, work: points.Work) -> text.Table:
+    noun, rate, efficiency = work
+    columns: dict[str, Column] = {
+        "n": ("repeats", exact),
+        "reqs": ("requests", exact),
+        f"{noun}/s": (rate, number),
+        "+/-": (f"{rate}_ci", number),
+        "CV": (f"{rate}_cv", percent),
+        "TTFT": ("ttft_mean_s", milliseconds),
+        "TPOT": ("tpot_mean_s", milliseconds),
+        "p95": ("latency_p95_s", number),
+        "watts": ("power_mean_w", number),
+        "per W": (efficiency, number),
+        "J/item": ("joules_per_item", number),
+        "errors": ("requests_failed", exact),
+    }
+    return text.table(means, text.axes(means, points.LOAD) | columns, notes_of(means, _POINT_NOTES, _point_notes))
 
 
 def targets_text(targets: pd.DataFrame) -> Iterator[Part]:
