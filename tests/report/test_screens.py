@@ -6,8 +6,10 @@ import pytest
 
 import wattbench
 from tests import synthetic
+from tests.analysis.nights import nights
 from tests.report import studies
 from tests.report.browser import faults, prefer, resize, visit
+from tests.tune.folders import tuned
 
 PRICES = {"users": 5000, "kwh_price": 0.12, "co2": 400}
 STUDIES = {
@@ -17,6 +19,10 @@ STUDIES = {
     "markup": (studies.marked_up, {}),
     "long names and a wide matrix": (studies.sprawling, {}),
     "engines on a CPU": (studies.engines, {"users": 20}),
+    "several nodes": (studies.nodes, {"users": 500}),
+    "a mix": (studies.mix, {"users": 500}),
+    "a tune": (tuned, {"rate": 50}),
+    "nights": (lambda root: nights(root, together=True) and root, {}),
 }
 
 
@@ -36,7 +42,7 @@ def test_the_check_finds_what_is_wrong(browser, tmp_path):
     (tmp_path / "bad.html").write_text(
         "<!DOCTYPE html><meta charset=utf-8><body style='background: white'><p>sound</p>"
         "<div style='width: 9px; overflow: auto'>28</div><p style='color: #ccc'>pale</p>"
-        "<figure><svg><text y=20>one</text><text y=22>two</text></svg></figure><p style='width: 200vw'>"
+        "<figure><svg><text y=20>one</text><text y=22>two</text></svg></figure><p style='width: 200vw'>wide"
     )
     visit(browser, tmp_path / "bad.html")
     assert faults(browser) == ["the page scrolls sideways", "cut off: 28", "faint: pale", "overlap: two | one"]

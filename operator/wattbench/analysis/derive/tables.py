@@ -8,7 +8,18 @@ from typing import Any, cast
 
 import pandas as pd
 
-from wattbench.analysis.derive import breakdown, capacity, classes, fidelity, points, quality, scaling, trend, trials
+from wattbench.analysis.derive import (
+    breakdown,
+    capacity,
+    classes,
+    fidelity,
+    points,
+    quality,
+    saturation,
+    scaling,
+    trend,
+    trials,
+)
 from wattbench.analysis.read import judging, series
 from wattbench.analysis.read.tables import Table, Tables
 
@@ -98,6 +109,11 @@ class Derived(Tables):
     def trials(self) -> pd.DataFrame:
         """Each setting that a tune tried."""
         return trials.trials(self.selection, self.launches)
+
+    @_derived
+    def saturation(self) -> pd.DataFrame:
+        """What gives out first as the load rises."""
+        return saturation.saturation(self, self.selection, self.points, self.capacity)
 
     @_derived
     def utilization(self) -> pd.DataFrame:
