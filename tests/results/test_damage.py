@@ -30,6 +30,7 @@ def root(tmp_path):
     series.workflow([("answer", 1.0, 10)])
     series.answers("User", ["yes", "no"], expected="yes")
     series.skip(output_tokens=2048)
+    series.store.put("launches", "t-1", [{"launch": 1}])
     series.attempt()
     return series.store.root
 

@@ -33,7 +33,7 @@ class Table(NamedTuple):
 
     def only(self, places: Sequence[int]) -> "Table":
         """Those rows, in that order."""
-        columns = {heading: [cells[place] for place in places] for heading, cells in self.columns.items()}
+        columns = {heading: [cells[place] for place in places] for heading, cells in self.columns.items() if cells}
         return Table(columns, [self.notes[place] for place in places] if self.notes else (), self.left)
 
 
