@@ -10,6 +10,8 @@ from functools import partial
 from typing import Any
 
 from wattbench.api.errors import TargetError
+from wattbench.api.pod import Peak
+from wattbench.api.status import MAX_FLAGS
 from wattbench.api.tune import Tune
 from wattbench.inputs.files import Inputs
 from wattbench.plan import Target
@@ -78,6 +80,11 @@ class Tuning(Attempt):
         ledger.attempt |= {"cells_planned": chosen["cells"], "cells_reused": chosen["cells"]}
         done = sum(each["cells"] for each in launches)
         self._reporter.update(cells_done=done, cells_total=done, seconds_left=0, message="")
+        rows = ledger.store.committed(chosen["series"]).values()
+        flags = sorted({*(flag for row in rows for flag in row["flags"]), *filter(None, [chosen["reason"]])})[
+            :MAX_FLAGS
+        ]
+        self._reporter.update(peak=Peak.of(rows), flags=flags, cells_invalid=sum(not row["valid"] for row in rows))
 
     def _open(self, hardware: Hardware) -> str:
         """Returns the tune's name. It is resumed or begun anew just as a series is."""

@@ -10,23 +10,19 @@ _AT = settings.at("The shape of request, such as output_tokens=1024. Default: on
 
 def command(
     folders: settings.Folders,
-    users: Annotated[int | None, typer.Option(help="Users. With no think time, each has a request in flight.")] = None,
-    think: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="A user's pause after each reply. Default: as measured.")
-    ] = None,
-    rate: Annotated[float | None, typer.Option(help="Requests a second, in place of --users.")] = None,
+    users: sizing.Users = None,
+    think: sizing.Think = None,
+    rate: sizing.Rate = None,
     duty: sizing.Duty = "100%",
     spare: sizing.Spare = "0%",
     at: Annotated[list[str] | None, _AT] = None,
-    ttft: Annotated[float | None, typer.Option(help="Limit in seconds. The run's other limits stay.")] = None,
-    tpot: Annotated[float | None, typer.Option(help="Limit in seconds.")] = None,
-    latency: Annotated[float | None, typer.Option(help="Limit in seconds.")] = None,
-    percentile: Annotated[
-        float | None, typer.Option(help="The percentage of requests within the limits. Default: the run's, or 95.")
-    ] = None,
+    ttft: sizing.Limit = None,
+    tpot: sizing.Limit = None,
+    latency: sizing.Limit = None,
+    percentile: sizing.Percentile = None,
     kwh_price: sizing.KwhPrice = None,
     card_price: sizing.CardPrices = None,
-    co2: Annotated[float | None, typer.Option(help="Grams of CO2 for each kWh.")] = None,
+    co2: sizing.Co2 = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Work out the replicas, devices, power and cost that each target needs for a demand."""

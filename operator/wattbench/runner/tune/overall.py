@@ -1,4 +1,4 @@
-"""Passes a launch's progress on as that of the whole tune."""
+"""Passes a launch's progress on as that of the whole tune, less its figures and flags, which may not stand."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,6 @@ class Overall(Reporter):
     def __init__(self, whole: Reporter, step: Step, earlier: Sequence[Row], most: int) -> None:
         super().__init__(self._pass_on, whole.say)
         self.redactor, self._whole = whole.redactor, whole
-        self._is_trial = step.role == TRIAL
         self._done = sum(each["cells"] for each in earlier)
         self._left = most - step.number if step.role == TRIAL else int(step.role != START)
         self._cells = self._done / len(earlier) if self._done else _USUAL_CELLS
@@ -37,5 +36,4 @@ class Overall(Reporter):
             cells_done=self._done + own.cells_done,
             cells_total=self._done + own.cells_total + round(self._left * self._cells),
             seconds_left=(own.seconds_left or 0) + self._left * self._seconds if self._seconds else None,
-            **({} if self._is_trial else {"flags": own.flags, "cells_invalid": own.cells_invalid}),
         )
