@@ -13,11 +13,11 @@ pytestmark = pytest.mark.usefixtures("operator")
 
 def test_a_tune_runs_in_one_job_and_shows_its_progress(tenant, volume):
     """A reply takes 0.4 s, so a request that waits for a slot misses the SLO."""
-    variant = {"name": "best", "accelerator": "gpu", "args": ["--slots", "1"], "tune": {"parameters": {"--slots": [4]}}}
+    variant = {"name": "best", "accelerator": "cpu", "args": ["--slots", "1"], "tune": {"parameters": {"--slots": [4]}}}
     run = Run(
         tenant,
         volume,
-        accelerators=[own_server()],
+        accelerators=[own_server("cpu", vendor="CPU")],
         models=[{"name": "tiny", "source": "tiny", "variants": [variant]}],
         workload={"concurrency": [1, 4]},
         slo={"percentile": 60, "ttftSeconds": 0.25},

@@ -13,6 +13,7 @@ import json
 import os
 import random
 import re
+import signal
 import socket
 import ssl
 import sys
@@ -53,6 +54,16 @@ NONSENSE = ["it", "is", "widely", "agreed", "that", "ideas", "flow", "toward", "
 seen = {"requests": [], "times": [], "peak": 0, "connections": 0}
 totals = dict.fromkeys(["running", "waiting", "prompt", "generated", "count", "queue", "prefill", "decode"], 0)
 state = os.open(os.environ["STANDIN_STATE"], os.O_WRONLY | os.O_CREAT) if "STANDIN_STATE" in os.environ else None
+
+
+def unload(*_):
+    os.pwrite(state, b"00", 0)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.raise_signal(signal.SIGTERM)
+
+
+if state is not None:  # a device's memory is free once its server has been stopped
+    signal.signal(signal.SIGTERM, unload)
 
 
 def show_state():

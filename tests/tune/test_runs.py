@@ -81,21 +81,21 @@ def test_a_start_that_talks_nonsense_loses_to_a_slower_setting(lab, launches):
 def test_flags_tune_the_split_of_metered_devices_for_efficiency(wattbench, launches, tmp_path):
     """Both devices draw 300 W whatever they do, so two replicas of one sequence make twice the tokens of a joule."""
     served = ["--engine", "custom", "--command", shlex.join(SERVER["command"]), f"--args={SEQS} 1", "--devices", 2]
-    load = "--concurrency 1,2 --output-tokens 8 --duration 0.5 --slo-ttft 0.07 --slo-percentile 60"
+    load = "--concurrency 1,2 --output-tokens 8 --duration 1 --slo-ttft 0.07 --slo-percentile 60"
     flags = f"--parameter replicas=1,2 --objective efficiency {load} --print-manifest"
     document = yaml.safe_load(wattbench("tune", "m", *served, *flags.split()).stdout)
     document["spec"]["power"] = {"idleSeconds": 0}
+    meter = nvml.build(tmp_path) | {
+        "STANDIN_GPUS": "2",
+        "STANDIN_STATE": str(tmp_path / "s"),
+        "STANDIN_GPU_IDLE_W": "300",
+    }
     with closing(Lab(tmp_path)) as lab:
-        lab.run(
-            document,
-            code=0,
-            STANDIN_GPUS="2",
-            STANDIN_STATE=str(tmp_path / "s"),
-            STANDIN_GPU_IDLE_W="300",
-            **nvml.build(tmp_path),
-        )
-    results = load_results(lab.out)
-    (found,) = results.tunes.itertuples()
+        lab.run(document, code=0, **meter)
+        results = load_results(lab.out)
+        (found,) = results.tunes.itertuples()
+        document["spec"]["workload"]["minDurationSeconds"] = 0
+        assert "PowerMeterMissing: Efficiency needs the power at" in lab.run(document, code=1, **meter)
     assert (found.unit, found.score) == ("good tokens/J", pytest.approx(2 * 8 / 0.09 / 600, rel=0.1))
     assert found.gain == pytest.approx(1, abs=0.15)
     assert results.targets[["devices", "replicas"]].to_numpy().tolist() == [[2, 2]]

@@ -177,6 +177,9 @@ class _Launch(Attempt):
     def measure(self, hardware: Hardware) -> Scored:
         with self._recording():
             self._work(hardware)
+        if cell := self._schedule.unmetered:
+            why = dict(zip(cell["flags"], cell["findings"], strict=True)).get("PowerUnreliable", "the meter gave none")
+            raise TargetError("PowerMeterMissing", f"Efficiency needs the power at the capacity: {why}")
         return self._schedule
 
     @property

@@ -60,6 +60,13 @@ class Scored(Schedule):
         lows = {shape.key: self.curves(shape).judged.low for shape in self._shapes()}
         return {key: search.Near.of(low) if low else None for key, low in lows.items()}
 
+    @property
+    def unmetered(self) -> Row | None:
+        """A cell at a capacity whose power is needed and unknown, which must not pass for a score of 0."""
+        lows = [self.curves(shape).judged.low for shape in self._shapes() if self._objective == "Efficiency"]
+        blind = (low for low in lows if low and not any(cell["power_mean_w"] for cell in low.cells))
+        return next((dict(low.cells[0]) for low in blind), None)
+
     def _score(self, shape: Cell) -> Score:
         raise NotImplementedError
 
