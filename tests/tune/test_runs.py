@@ -1,14 +1,18 @@
 """Whole tunes, of a server that really starts, fails and answers."""
 
 import json
+import shlex
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 import yaml
 
-import wattbench
+from tests.fakes import nvml
 from tests.runner.runs import launched
+from tests.running import Lab
+from wattbench import load as load_results
 
 SEQS, CACHE = "--max-num-seqs", "--kv-cache-dtype"
 SERVER = {
@@ -39,11 +43,11 @@ def test_a_killed_tune_resumes_and_confirms_the_best_setting_that_answers_rightl
     process.kill()
     process.wait()
     before = launches()
-    assert wattbench.load(lab.out).capacity.empty
-    assert wattbench.load(lab.out).tunes.note.tolist() == ["not finished"]
+    assert load_results(lab.out).capacity.empty
+    assert load_results(lab.out).tunes.note.tolist() == ["not finished"]
 
     lab.run(tune, code=0)
-    results = wattbench.load(lab.out)
+    results = load_results(lab.out)
     assert len(launches()) - len(results.launches) in (0, 1)
     assert before[1] not in launches()[2:-2]
     trials = {tuple(json.loads(row.parameters).values()): row for row in results.trials.itertuples()}
@@ -62,7 +66,39 @@ def test_a_killed_tune_resumes_and_confirms_the_best_setting_that_answers_rightl
     count = len(launches())
     assert "a gain of" in lab.run(tune, code=0)
     assert len(launches()) == count
-    assert wattbench.load(lab.out).targets.state.tolist() == ["complete"]
+    assert load_results(lab.out).targets.state.tolist() == ["complete"]
+
+
+@pytest.mark.alone
+def test_a_start_that_talks_nonsense_loses_to_a_slower_setting(lab, launches):
+    tune = manifest({CACHE: ["auto", "int2"]}, (CACHE, "int2"))
+    tune["spec"]["workload"]["concurrency"] = [2]
+    assert "the winner works, and the starting settings failed (WrongAnswers)" in lab.run(tune, code=0)
+    assert launches() == [f"{CACHE} {each}" for each in ("int2", "auto", "auto")]
+
+
+@pytest.mark.alone
+def test_flags_tune_the_split_of_metered_devices_for_efficiency(wattbench, launches, tmp_path):
+    """Both devices draw 300 W whatever they do, so two replicas of one sequence make twice the tokens of a joule."""
+    served = ["--engine", "custom", "--command", shlex.join(SERVER["command"]), f"--args={SEQS} 1", "--devices", 2]
+    load = "--concurrency 1,2 --output-tokens 8 --duration 1 --slo-ttft 0.07 --slo-percentile 60"
+    flags = f"--parameter replicas=1,2 --objective efficiency {load} --print-manifest"
+    document = yaml.safe_load(wattbench("tune", "m", *served, *flags.split()).stdout)
+    document["spec"]["power"] = {"idleSeconds": 0}
+    meter = nvml.build(tmp_path) | {
+        "STANDIN_GPUS": "2",
+        "STANDIN_STATE": str(tmp_path / "s"),
+        "STANDIN_GPU_IDLE_W": "300",
+    }
+    with closing(Lab(tmp_path)) as lab:
+        lab.run(document, code=0, **meter)
+        results = load_results(lab.out)
+        (found,) = results.tunes.itertuples()
+        document["spec"]["workload"]["minDurationSeconds"] = 0
+        assert "PowerMeterMissing: Efficiency needs the power at" in lab.run(document, code=1, **meter)
+    assert (found.unit, found.score) == ("good tokens/J", pytest.approx(2 * 8 / 0.09 / 600, rel=0.1))
+    assert found.gain == pytest.approx(1, abs=0.15)
+    assert results.targets[["devices", "replicas"]].to_numpy().tolist() == [[2, 2]]
 
 
 def test_if_nothing_starts_it_fails_with_the_first_cause_and_tries_again_when_asked(lab, launches):
@@ -71,7 +107,7 @@ def test_if_nothing_starts_it_fails_with_the_first_cause_and_tries_again_when_as
     assert "failed: OutOfMemory: none of 2 launches" in said
     assert "with 2 sequences" in said
     assert launches() == [f"{SEQS} 2", f"{SEQS} 1"]  # and never 8, which needs more
-    results = wattbench.load(lab.out)
+    results = load_results(lab.out)
     assert (results.targets.state.tolist(), results.failures.reason.tolist()) == (["failed"], ["OutOfMemory"])
     lab.run(tune, code=1, TOO_MANY="1")
     assert len(launches()) == 4
