@@ -7,7 +7,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from wattbench.analysis.derive.points import SHAPE
+from wattbench.analysis.derive.points import LOAD, SHAPE
 from wattbench.analysis.derive.tables import Derived
 from wattbench.analysis.frames import Row, groups, records
 from wattbench.analysis.sizing import copies
@@ -52,7 +52,8 @@ def find(
     targets = {rows[0]["model"]: rows for rows in groups(records(results.targets), ["model"])}
     wanted = _by_model(wishes, targets)
     demands = {model: demand_of(wish.figures) for model, wish in wanted.items()}
-    shapes = {model: _shape(results, targets[model], wanted[model], demand) for model, demand in demands.items()}
+    points = results.points[["name", "valid", *LOAD]]
+    shapes = {model: _shape(points, targets[model], wanted[model], demand) for model, demand in demands.items()}
     measured = _measured(results, shapes, demands, targets)
     warnings = copies.warnings(results)
     baselines = {(row["name"], *(row[axis] for axis in SHAPE)): row["baseline"] for row in records(results.scaling)}
@@ -111,10 +112,11 @@ def _by_model(wishes: Sequence[Wish], targets: dict[str, list[Row]]) -> dict[str
     return found
 
 
-def _shape(results: Derived, targets: list[Row], wish: Wish, demand: Demand) -> tuple[float | None, ...]:
-    own = results.points[results.points["name"].isin([target["name"] for target in targets])]
-    if own.empty:
-        return (None,) * len(SHAPE)
+def _shape(points: pd.DataFrame, targets: list[Row], wish: Wish, demand: Demand) -> tuple[float | None, ...]:
+    own = points[points["name"].isin([target["name"] for target in targets])]
+    measured = {tuple(row.values()) for row in records(own, SHAPE)}
+    if not measured or (len(measured) == 1 and not demand.at):
+        return next(iter(measured), (None,) * len(SHAPE))
     try:
         shape = copies.choose_shape(own, demand.at)
     except InputError as error:
