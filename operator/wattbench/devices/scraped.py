@@ -81,7 +81,7 @@ def measure(sensors: Mapping[str, Points], timing: Timing, start: float, end: fl
         return Energy(unreliable="the query gives no power above 0 W; check its exporter")
     if (excess := doubt_w / watts / MAX_DOUBT) > 1:
         longer = _MARGIN * (excess if timing.is_counter else excess**2)
-        remedy = f"set minDurationSeconds to {longer * seconds:.0f}, or scrape more often"
+        remedy = f"set minDurationSeconds (for idle power, idleSeconds) to {longer * seconds:.0f}, or scrape more often"
         remedy += ", or query an energy counter" * (not timing.is_counter)
         return Energy(
             unreliable=f"the readings vary so much that {watts:,.0f} W may be {doubt_w / watts:.0%} off; {remedy}",
