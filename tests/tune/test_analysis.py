@@ -31,7 +31,7 @@ def test_a_tune_that_has_not_finished_has_trials_and_no_figures(tmp_path):
     results = wattbench.load(tuned(tmp_path, 4, finished=False))
     assert (len(results.points), len(results.trials), results.trials.best.sum()) == (0, 2, 0)
     assert "not finished" in summary.render(results)
-    assert "partial" in results.report(tmp_path / "report.html").read_text()
+    assert "Unfinished" in results.report(tmp_path / "report.html").read_text()
 
 
 def test_the_summary_and_the_report_give_the_gain_and_a_winner_to_paste(folder, tmp_path):

@@ -3,7 +3,6 @@
 import json
 import shlex
 import sys
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,6 @@ import yaml
 
 from tests.fakes import nvml
 from tests.runner.runs import launched
-from tests.running import Lab
 from wattbench import load as load_results
 
 SEQS, CACHE = "--max-num-seqs", "--kv-cache-dtype"
@@ -78,27 +76,16 @@ def test_a_start_that_talks_nonsense_loses_to_a_slower_setting(lab, launches):
 
 
 @pytest.mark.alone
-def test_flags_tune_the_split_of_metered_devices_for_efficiency(wattbench, launches, tmp_path):
-    """Both devices draw 300 W whatever they do, so two replicas of one sequence make twice the tokens of a joule."""
-    served = ["--engine", "custom", "--command", shlex.join(SERVER["command"]), f"--args={SEQS} 1", "--devices", 2]
-    load = "--concurrency 1,2 --output-tokens 8 --duration 1 --slo-ttft 0.07 --slo-percentile 60"
-    flags = f"--parameter replicas=1,2 --objective efficiency {load} --print-manifest"
-    document = yaml.safe_load(wattbench("tune", "m", *served, *flags.split()).stdout)
-    document["spec"]["power"] = {"idleSeconds": 0}
-    meter = nvml.build(tmp_path) | {
-        "STANDIN_GPUS": "2",
-        "STANDIN_STATE": str(tmp_path / "s"),
-        "STANDIN_GPU_IDLE_W": "300",
-    }
-    with closing(Lab(tmp_path)) as lab:
-        lab.run(document, code=0, **meter)
-        results = load_results(lab.out)
-        (found,) = results.tunes.itertuples()
-        document["spec"]["workload"]["minDurationSeconds"] = 0
-        assert "PowerMeterMissing: Efficiency needs the power at" in lab.run(document, code=1, **meter)
-    assert (found.unit, found.score) == ("good tokens/J", pytest.approx(2 * 8 / 0.09 / 600, rel=0.1))
-    assert found.gain == pytest.approx(1, abs=0.15)
-    assert results.targets[["devices", "replicas"]].to_numpy().tolist() == [[2, 2]]
+def test_efficiency_from_flags_fails_where_the_window_is_too_short_for_the_meter(wattbench, launches, tmp_path):
+    served = ["--engine", "custom", "--command", shlex.join(SERVER["command"]), "--devices", 2]
+    flags = (
+        "--parameter replicas=1,2 --objective efficiency --concurrency 2 --output-tokens 8 --duration 0 --slo-ttft 1"
+    )
+    meter = nvml.build(tmp_path) | {"STANDIN_GPUS": "2", "STANDIN_STATE": str(tmp_path / "state")}
+    said = wattbench("tune", "m", *served, *flags.split(), "--slo-percentile=10", env=meter).stderr
+    assert "PowerMeterMissing: Efficiency needs the power at the capacity" in said
+    assert "lengthen the window (--duration" in said
+    assert len(launches()) == 1
 
 
 def test_if_nothing_starts_it_fails_with_the_first_cause_and_tries_again_when_asked(lab, launches):

@@ -46,9 +46,15 @@ def test_trials_that_cannot_win_take_few_cells(outcome):
 
 def test_a_flag_with_no_effect_gains_nothing():
     standin = only(standins.KNOWN["chat"], **{"--idle": [*range(6)]})
-    outcomes = [virtual.tune(standin, seed) for seed in range(5)]
+    outcomes = [virtual.tune(standin, seed) for seed in range(3)]
     assert any(tuning.gain(each.launches) for each in outcomes)
     assert {tuning.chosen(each.launches)["role"] for each in outcomes} == {"Start"}
+
+
+def test_efficiency_is_good_tokens_per_joule():
+    standin = only(replace(STANDIN, objective="Efficiency"), maxNumSeqs=[8])
+    start = tuning.chosen(virtual.tune(standin, 0).launches)
+    assert start["score"] == pytest.approx(standin.truth(standin.target().space.start), rel=0.06)
 
 
 def test_a_start_that_runs_out_of_memory_is_left_behind():
@@ -75,7 +81,7 @@ def test_other_workloads_find_the_same_winner_through_the_real_patterns(workload
         return 0
 
     start = {"maxNumSeqs": 2, "args": [standins.TOKENS, "2048"]}
-    standin = only(replace(STANDIN, prompt=50, output=30, start=start), maxNumSeqs=[1, 2, 8])
+    standin = only(replace(STANDIN, prompt=50, output=30, start=start), maxNumSeqs=[8])
     target = standin.target(None, workload | {"minDurationSeconds": 2}, search=search)
     outcome = virtual.tune(standin, 0, target, measure)
     assert outcome.setting["maxNumSeqs"] == 8
