@@ -107,8 +107,8 @@ def test_every_kind_of_result_and_odd_text_is_taken(server, export, tmp_path):
     odd.cell(concurrency=None, offered_requests_per_s=0.00001)
     odd.attempt(configuration='{"args": {"a=/../b\'": "' + "x" * 7000 + '"}}')
     old = Path(__file__).parents[1] / "results/format-1"
-    assert export("out", old, "--experiment", "it's all") == "11 created, 0 updated, 0 unchanged"
-    assert export("out", old, "--experiment", "it's all") == "0 created, 0 updated, 11 unchanged"
+    assert export("out", old, "--experiment", "it's all") == "12 created, 0 updated, 0 unchanged"
+    assert export("out", old, "--experiment", "it's all") == "0 created, 0 updated, 12 unchanged"
 
 
 def test_a_deleted_experiment_is_named(server, export, wattbench, tmp_path):

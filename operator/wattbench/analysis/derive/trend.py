@@ -52,7 +52,7 @@ def trend(history: Selection, asked: pd.DataFrame, at: Mapping[str, float] | Non
         )
         if within.get("valid"):
             step |= {column: within[column] for column in ("slo", "capacity", "lower_bound")}
-        rows.append({"valid": False, "lower_bound": False} | step | load | point | {"note": remarks})
+        rows.append({"valid": False, "lower_bound": False} | step | dict(load) | point | {"note": remarks})
     table = frame(
         rows,
         str="target model name run series state slo verdict changed note",

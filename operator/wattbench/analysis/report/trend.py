@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from wattbench.analysis import text
 from wattbench.analysis.derive import points, trend
@@ -37,7 +38,7 @@ def _when(step: Row) -> str:
 
 def _charts(shown: Sequence[View]) -> Iterator[Chart]:
     histories = _histories(shown)
-    for view, steps in ((view, steps) for view in shown for steps in histories.get(id(view), [])):
+    for steps in chain.from_iterable(histories.values()):
         noun, rate, efficiency = _work(steps)
         figures = {rate: f"{noun.capitalize()}/s", efficiency: f"{noun.capitalize()}/J", "capacity": "Capacity"}
         dated = [step for step in steps[:: math.ceil(len(steps) / _MOST_TICKS)] if step["started_at"]]
@@ -51,7 +52,7 @@ def _charts(shown: Sequence[View]) -> Iterator[Chart]:
         legend = [("something changed", _CHANGED)] * any(step["changed"] for step in steps)
         if panels:
             width = min(chart.WHOLE, chart.HALF * len(panels))
-            yield Chart(view.model, word(steps[0]["target"]), place(steps[0]), panels, legend, width=width)
+            yield Chart(steps[0]["model"], word(steps[0]["target"]), place(steps[0]), panels, legend, width=width)
 
 
 def _lines(steps: list[Row], column: str, title: str) -> list[Line]:
@@ -109,8 +110,8 @@ SECTION = Section(
     "trend",
     "Trend",
     "Each target over time",
-    "One point for each series: a run of the target under one set of settings. The change is in throughput, over all the "
-    f"loads shared with the last valid series. Worse and better mean a shift of {trend.THRESHOLD:.0%} or more that "
+    "One point for each series: a run of the target under one set of settings. The change is in throughput, over all "
+    f"the loads shared with the last valid series. Worse and better mean a shift of {trend.THRESHOLD:.0%} or more that "
     "noise cannot explain.",
     _charts,
     _tables,
