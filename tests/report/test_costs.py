@@ -3,6 +3,7 @@
 import pytest
 
 import wattbench
+from tests.report import studies
 from tests.synthetic import Series
 from wattbench.analysis.report.costs import Costs
 from wattbench.analysis.report.views import views
@@ -50,9 +51,9 @@ def test_the_page_states_the_demand_the_prices_and_each_targets_needs(show, fold
 
 
 def test_the_command_takes_the_options_of_size(wattbench, folder, tmp_path):
-    options = ["--users", "100", "--spare", "50%", "--duty", "0.4", "--card-price", "small=0.25", "--latency", "4.1"]
+    options = ["--users", "100", "--spare", "50%", "--duty", "0.4", "--card-price", "small=0.25"]
     assert wattbench("report", "results", *options).returncode == 0
-    assert f"{19 * 8760 // 4:,} a year" in (tmp_path / "report.html").read_text()  # 150 users, 8 on each
+    assert f"{38 * 8760 // 4:,} a year" in (tmp_path / "report.html").read_text()  # 150 users, 4 on each
     done = wattbench("report", "results", "--kwh-price", "0.1")
     assert (done.returncode, "--users N or --rate" in done.stderr) == (2, True)
 
@@ -74,3 +75,10 @@ def test_a_rival_that_was_never_pushed_to_its_limit_is_named(folder):
     results = wattbench.load(folder)
     pick = Costs(results, Demand(users=100)).pick(*views(results, {}))
     assert pick.doubts == ["extrapolated", "untried may hold more than was measured"]
+
+
+def test_another_limit_changes_the_sizing_alone_and_is_said(show, tmp_path):
+    texts = show(studies.mix(tmp_path / "results"), users=64, ttft=4)
+    assert texts("#sizing [data-heading='One copy holds']") == ["32", "16"]
+    assert "chat: 90% of requests within TTFT 4 s" in texts(".answer td:nth-child(5)")[0]
+    assert texts("#load [data-heading=Holds]") == ["concurrency 16 or more", "concurrency 8 or more"]

@@ -104,14 +104,14 @@ def _best(view: View, metric: str, unit: str) -> Pick:
 
 
 def _lead(view: View, first: Row, second: Row, metric: str) -> str:
-    """Four devices may well beat one, so unequal sizes are said."""
+    """Four devices may well beat one, so unequal sizes are said. Work for each joule does not grow with size."""
     ours, theirs = view.targets[first["name"]], view.targets[second["name"]]
     ratio = first[metric] / second[metric]
     lead = f"{number(ratio)}x that of {view.label(second['name'])}"
-    if size(ours) == size(theirs):
+    if metric != view.work.rate or size(ours) == size(theirs):
         return lead
     lead += f" ({size(theirs) or 'size unknown'})"
-    if metric == view.work.rate and ours["devices"] > 0 and theirs["devices"] > 0:
+    if ours["devices"] > 0 and theirs["devices"] > 0:
         lead += f", {number(ratio * theirs['devices'] / ours['devices'])}x per device"
     return lead
 
