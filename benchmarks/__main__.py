@@ -22,7 +22,7 @@ OPTIONS = {
     "commands": [],
     "time_left": [],
     "analysis": [],
-    "report": ["--scale", "10", "--rounds", "1"],
+    "report": [],
     "node_time": [],
     "nodes": [],
 }
