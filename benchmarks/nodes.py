@@ -1,6 +1,7 @@
 """One manifest takes stand-in servers from 1 to 32 replicas on the test cluster, and is held against their truth.
 
-The second pod's wall clock is 5 s ahead, and the nodes' monotonic clocks are 7 s apart. Then a run loses a node.
+The second pod's wall clock is 5 s ahead, and the nodes' monotonic clocks are 7 s apart. Then two runs
+compete for the nodes, and a run loses one.
 Run from the repository's root, as root: python -m benchmarks nodes, which also brings the test cluster up and down.
 """
 
@@ -21,7 +22,7 @@ from tests.cluster import kube
 from tests.cluster.kube import until
 from tests.cluster.runs import Run
 from tests.cluster.spread import a_node_cut_off, after_another_cell, batchers, on_both_nodes
-from tests.fakes import batching, nvml
+from tests.fakes import balanced, nvml
 from tests.fakes.batching import Physics, Service
 from wattbench.api.pod import RESULTS_MOUNT
 
@@ -56,12 +57,16 @@ def scale(tenant, volume):
     )
     run.apply()
     tenant.kubectl("wait", "benchmarkrun/scale", "--for=condition=Finished", "--timeout=1h")
+    return is_true(run.folder)
 
-    cells, each = run.table("cells"), batching.true_users(SERVICE)
+
+def is_true(folder):
+    cells = pd.read_parquet(folder / "cells")
     errors = cells.assign(error=(cells.energy_j / cells.apply(true_joules, axis=1) - 1).abs()).groupby("target")
     found = errors.agg(replicas=("replicas", "max"), cells=("valid", "size"), valid=("valid", "sum"))
-    found = found.assign(metered=errors.error.count(), energy_error=errors.error.max(), truth=each * found.replicas)
-    found = found.join(wattbench.load(run.folder).capacity.set_index("target").capacity).sort_values("replicas")
+    found = found.assign(metered=errors.error.count(), energy_error=errors.error.max())
+    found["truth"] = [balanced.true_users(SERVICE, replicas) for replicas in found.replicas]
+    found = found.join(wattbench.load(folder).capacity.set_index("name").capacity).sort_values("replicas")
     print(found.round(4).to_string(), pd.Series(cells["flags"].explode()).value_counts().to_dict(), sep="\n")
     within = (found.capacity / found.truth).between(*BANDS["users"]) & (found.energy_error <= MOST_ENERGY_ERROR)
     return len(found) == len(REPLICAS) and within.fillna(False).all()
@@ -84,8 +89,30 @@ def lose_a_node(tenant, volume):
     return True
 
 
+def two_runs(tenant, volume):
+    """Each is made to hold one of the two nodes. The second has the higher priority, and so gets the next free one."""
+    kube.admin.apply(kube.resource("PriorityClass", "next", "scheduling.k8s.io/v1", value=1, preemptionPolicy="Never"))
+    spec = {"accelerators": [batchers(SERVICE.physics)], "models": on_both_nodes(), "workload": {"outputTokens": [8]}}
+    first = Run(tenant, volume, "first", scheduling={"gatherSeconds": 30}, **spec)
+    second = Run(tenant, volume, "second", scheduling={"gatherSeconds": 30, "priorityClassName": "next"}, **spec)
+    kube.admin.kubectl("cordon", "node2")
+    first.apply()
+    until("the first has a node", lambda: "1 of 2" in first.status().get("message", ""))
+    second.apply()
+    until("the second has none", lambda: "0 of 2" in second.status().get("message", ""))
+    kube.admin.kubectl("uncordon", "node2")
+    until("each has one", lambda: all("1 of 2" in run.status().get("message", "") for run in (first, second)))
+    began = time.monotonic()
+    until("one gives way", lambda: first.status().get("reason") == "NodesMissing")
+    print(first.status()["message"])
+    second.succeeds()
+    first.succeeds()
+    print(f"both had finished {time.monotonic() - began:.0f} s after each held one node")
+    return True
+
+
 def main():
-    checks = {check.__name__: check for check in (scale, lose_a_node)}
+    checks = {check.__name__: check for check in (scale, two_runs, lose_a_node)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=checks)
     only = parser.parse_args().only
