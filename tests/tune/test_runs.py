@@ -1,14 +1,16 @@
 """Whole tunes, of a server that really starts, fails and answers."""
 
 import json
+import shlex
 import sys
 from pathlib import Path
 
 import pytest
 import yaml
 
-import wattbench
+from tests.fakes import nvml
 from tests.runner.runs import launched
+from wattbench import load as load_results
 
 SEQS, CACHE = "--max-num-seqs", "--kv-cache-dtype"
 SERVER = {
@@ -39,11 +41,11 @@ def test_a_killed_tune_resumes_and_confirms_the_best_setting_that_answers_rightl
     process.kill()
     process.wait()
     before = launches()
-    assert wattbench.load(lab.out).capacity.empty
-    assert wattbench.load(lab.out).tunes.note.tolist() == ["not finished"]
+    assert load_results(lab.out).capacity.empty
+    assert load_results(lab.out).tunes.note.tolist() == ["not finished"]
 
     lab.run(tune, code=0)
-    results = wattbench.load(lab.out)
+    results = load_results(lab.out)
     assert len(launches()) - len(results.launches) in (0, 1)
     assert before[1] not in launches()[2:-2]
     trials = {tuple(json.loads(row.parameters).values()): row for row in results.trials.itertuples()}
@@ -62,7 +64,28 @@ def test_a_killed_tune_resumes_and_confirms_the_best_setting_that_answers_rightl
     count = len(launches())
     assert "a gain of" in lab.run(tune, code=0)
     assert len(launches()) == count
-    assert wattbench.load(lab.out).targets.state.tolist() == ["complete"]
+    assert load_results(lab.out).targets.state.tolist() == ["complete"]
+
+
+@pytest.mark.alone
+def test_a_start_that_talks_nonsense_loses_to_a_slower_setting(lab, launches):
+    tune = manifest({CACHE: ["auto", "int2"]}, (CACHE, "int2"))
+    tune["spec"]["workload"]["concurrency"] = [2]
+    assert "the winner works, and the starting settings failed (WrongAnswers)" in lab.run(tune, code=0)
+    assert launches() == [f"{CACHE} {each}" for each in ("int2", "auto", "auto")]
+
+
+@pytest.mark.alone
+def test_efficiency_from_flags_fails_where_the_window_is_too_short_for_the_meter(wattbench, launches, tmp_path):
+    served = ["--engine", "custom", "--command", shlex.join(SERVER["command"]), "--devices", 2]
+    flags = (
+        "--parameter replicas=1,2 --objective efficiency --concurrency 2 --output-tokens 8 --duration 0 --slo-ttft 1"
+    )
+    meter = nvml.build(tmp_path) | {"STANDIN_GPUS": "2", "STANDIN_STATE": str(tmp_path / "state")}
+    said = wattbench("tune", "m", *served, *flags.split(), "--slo-percentile=10", env=meter).stderr
+    assert "PowerMeterMissing: Efficiency needs the power at the capacity" in said
+    assert "lengthen the window (--duration" in said
+    assert len(launches()) == 1
 
 
 def test_if_nothing_starts_it_fails_with_the_first_cause_and_tries_again_when_asked(lab, launches):
@@ -71,7 +94,7 @@ def test_if_nothing_starts_it_fails_with_the_first_cause_and_tries_again_when_as
     assert "failed: OutOfMemory: none of 2 launches" in said
     assert "with 2 sequences" in said
     assert launches() == [f"{SEQS} 2", f"{SEQS} 1"]  # and never 8, which needs more
-    results = wattbench.load(lab.out)
+    results = load_results(lab.out)
     assert (results.targets.state.tolist(), results.failures.reason.tolist()) == (["failed"], ["OutOfMemory"])
     lab.run(tune, code=1, TOO_MANY="1")
     assert len(launches()) == 4

@@ -3,37 +3,26 @@ from typing import Annotated
 
 import typer
 
-from wattbench.cli import settings
+from wattbench.cli import settings, sizing
 
 _AT = settings.at("The shape of request, such as output_tokens=1024. Default: one that most targets measured.")
 
 
 def command(
     folders: settings.Folders,
-    users: Annotated[int | None, typer.Option(help="Users. With no think time, each has a request in flight.")] = None,
-    think: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="A user's pause after each reply. Default: as measured.")
-    ] = None,
-    rate: Annotated[float | None, typer.Option(help="Requests a second, in place of --users.")] = None,
-    duty: Annotated[
-        str, typer.Option(metavar="SHARE", help="The part of the year under that demand; the rest is idle.")
-    ] = "100%",
-    spare: Annotated[str, typer.Option(metavar="SHARE", help="Capacity to add beyond the demand.")] = "0%",
+    users: sizing.Users = None,
+    think: sizing.Think = None,
+    rate: sizing.Rate = None,
+    duty: sizing.Duty = "100%",
+    spare: sizing.Spare = "0%",
     at: Annotated[list[str] | None, _AT] = None,
-    ttft: Annotated[float | None, typer.Option(help="Limit in seconds. The run's other limits stay.")] = None,
-    tpot: Annotated[float | None, typer.Option(help="Limit in seconds.")] = None,
-    latency: Annotated[float | None, typer.Option(help="Limit in seconds.")] = None,
-    percentile: Annotated[
-        float | None, typer.Option(help="The percentage of requests within the limits. Default: the run's, or 95.")
-    ] = None,
-    kwh_price: Annotated[float | None, typer.Option(help="The price of a kWh.")] = None,
-    card_price: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="ACCELERATOR=PRICE", help="The price of a card for an hour; of a replica, where there is no card."
-        ),
-    ] = None,
-    co2: Annotated[float | None, typer.Option(help="Grams of CO2 for each kWh.")] = None,
+    ttft: sizing.Limit = None,
+    tpot: sizing.Limit = None,
+    latency: sizing.Limit = None,
+    percentile: sizing.Percentile = None,
+    kwh_price: sizing.KwhPrice = None,
+    card_price: sizing.CardPrices = None,
+    co2: sizing.Co2 = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Work out the replicas, devices, power and cost that each target needs for a demand."""
@@ -53,7 +42,7 @@ def command(
         latency=latency,
         percentile=percentile,
         kwh_price=kwh_price,
-        card_prices=settings.numbers("--card-price", card_price, "ACCELERATOR=PRICE, such as a100=1.80"),
+        card_prices=sizing.card_prices(card_price),
         co2=co2,
     )
 

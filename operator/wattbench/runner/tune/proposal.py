@@ -21,18 +21,18 @@ Values = Mapping[str, Sequence[Value]]
 
 _MOST_CANDIDATES = 2048
 _LEAST_TRIALS = 10  # before the models are believed that nothing is left to gain
-_WORTH_A_LAUNCH = 0.0005  # the expected gain, as a share of the best score
-_SPLIT = 1
-_CAUTION = 2
-_ROOM = 2
+_WORTH_A_LAUNCH = 0.0001  # the expected gain, as a share of the best score
+_MARGIN, _LAST = 0.04, 4  # until the last few trials, a gain this small is not sought, as noise alone would promise it
+_SPLIT = 1.3  # the length of the axis of replicas, which change more than other parameters do
+_DOUBLING = 0.18  # its usual length along an axis
 _OTHER_CHOICE = 0.5  # along each of the two choices' own axes
 _SLOTS = r"maxNumSeqs|-np|--(parallel|max[-_]num[-_]seqs|max-running-requests)"
 # More of these always takes more of each device's memory.
 _HUNGRY = re.compile(rf"replicas|{_SLOTS}|-u?b|--(max[-_]num[-_]batched[-_]tokens|chunked-prefill-size|u?batch-size)")
 
 
-def propose(values: Values, trials: Sequence[Row], allows: Callable[[Setting], bool]) -> Setting | None:
-    """None if no setting is left that is worth a launch."""
+def propose(values: Values, trials: Sequence[Row], allows: Callable[[Setting], bool], left: int) -> Setting | None:
+    """None if no setting is left that is worth a launch. `left` trials may still be made."""
     tried: list[Setting] = [json.loads(each["parameters"]) for each in trials]
     outcomes = np.array([each["outcome"] for each in trials])
     scored = np.isin(outcomes, (MEASURED, GIVEN_UP))
@@ -43,11 +43,12 @@ def propose(values: Values, trials: Sequence[Row], allows: Callable[[Setting], b
         return None
     (old, hungry), (new, _) = _coordinates(values, tried), _coordinates(values, untried)
     if scores.any():
-        promise = surrogate.improvement(old[scored], scores[scored] / scores.max(), new)
+        before, after = _per_node(values, known, old[scored], hungry), _per_node(values, untried, new, hungry)
+        promise = surrogate.improvement(before, scores[scored] / scores.max(), after, margin=_MARGIN * (left > _LAST))
         promise *= _room(trials[int(scores.argmax())], untried)
     else:  # far from those that held no load
         promise = np.linalg.norm(new[:, None] - old[scored], axis=2).min(axis=1, initial=1)
-    promise *= surrogate.chance_to_start(old, outcomes != FAILED, new, hungry) ** _CAUTION
+    promise *= surrogate.chance_to_start(old, outcomes != FAILED, new, hungry) ** 2
     for trial, setting in zip(trials, tried, strict=True):
         if trial["reason"] == "OutOfMemory":
             promise *= [not _needs_as_much(each, setting) for each in untried]
@@ -85,6 +86,12 @@ def _coordinates(values: Values, settings: Sequence[Setting]) -> tuple[Array, np
     return np.array(columns, float).T, np.array(hungry)
 
 
+def _per_node(values: Values, settings: Sequence[Setting], places: Array, hungry: np.ndarray) -> Array:
+    """Twice the replicas, each with half the batch, do much the same work."""
+    doublings = np.log2([[int(each.get("replicas") or 1)] for each in settings])
+    return np.asarray(places + _DOUBLING * doublings * hungry)
+
+
 def _is_number(value: object) -> bool:
     return type(value) in (int, float)
 
@@ -98,7 +105,7 @@ def _room(best: Row, untried: Sequence[Setting]) -> list[float]:
 
     in_flight = max((Near(*end).in_flight for end in json.loads(best["loads"]).values() if end), default=1)
     needed = min(in_flight, slots(json.loads(best["parameters"])))
-    return [min(1, slots(each) / needed) ** _ROOM for each in untried]
+    return [min(1, slots(each) / needed) ** 2 for each in untried]
 
 
 def _needs_as_much(setting: Setting, other: Setting) -> bool:

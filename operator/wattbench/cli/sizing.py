@@ -1,0 +1,32 @@
+"""The options that `size`, `fleet` and `report` share."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+import typer
+
+from wattbench.cli import settings
+
+Users = Annotated[int | None, typer.Option(help="Users. With no think time, each has a request in flight.")]
+Think = Annotated[
+    float | None, typer.Option(metavar="SECONDS", help="A user's pause after each reply. Default: as measured.")
+]
+Rate = Annotated[float | None, typer.Option(help="Requests a second, in place of --users.")]
+Limit = Annotated[float | None, typer.Option(help="A limit in seconds to size for. The run's other limits stay.")]
+Percentile = Annotated[
+    float | None, typer.Option(help="The percentage of requests within the limits. Default: the run's, or 95.")
+]
+Co2 = Annotated[float | None, typer.Option(help="Grams of CO2 for each kWh.")]
+Duty = Annotated[str, typer.Option(metavar="SHARE", help="The part of the year under that demand; the rest is idle.")]
+Spare = Annotated[str, typer.Option(metavar="SHARE", help="Capacity to add beyond the demand.")]
+KwhPrice = Annotated[float | None, typer.Option(help="The price of a kWh.")]
+CardPrices = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="ACCELERATOR=PRICE", help="The price of a card for an hour; of a replica, where there is no card."
+    ),
+]
+
+
+def card_prices(values: Iterable[str] | None) -> dict[str, float]:
+    return settings.numbers("--card-price", values, "ACCELERATOR=PRICE, such as a100=1.80")
