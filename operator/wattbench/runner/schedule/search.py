@@ -84,7 +84,7 @@ def for_users(curve: Curve, top: int | None) -> Probe | None:
     ):
         is_close = any(1 / _NEAR < each.load / load < _NEAR for each in curve.boundary.loads)
         return Probe(load, ample(load) * is_close)
-    if low and _may_be_lucky(low) and low.load not in curve.spoiled:
+    if low and (_may_be_lucky(low) or _rests_on_a_pair(low)) and low.load not in curve.spoiled:
         return again(low)
     return _confirmation(curve, again, NARROW, _MOST_PHASES)
 
@@ -168,6 +168,11 @@ def _may_be_lucky(low: Evidence) -> bool:
     if not 1 < len(low.cells) < _MOST_PHASES or draws >= 2 * low.requests_needed or strain in (0, math.inf):
         return False
     return strain * (1 + _LUCK * (variation([cell[f"judged_{name}_s"] for cell in low.binding.cells]) or 0)) > 1
+
+
+def _rests_on_a_pair(low: Evidence) -> bool:
+    """One class of several misses in a few bursts, so two repeats often agree by chance."""
+    return len(low.cells) == 2 and low.binding.requests < low.requests
 
 
 def _thin(curve: Curve, again: Callable[[Evidence], Probe]) -> Probe | None:
