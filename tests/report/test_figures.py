@@ -114,7 +114,7 @@ def test_no_chunk_times_are_read(showcase, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("sections", "model", "message"),
     [
-        (["heat"], None, "the sections are accelerators, load, "),
+        (["heat"], None, "the sections are accelerators, "),
         ([], "llama", "the models are agent, encoder, mixed, rag"),
     ],
 )

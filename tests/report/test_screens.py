@@ -21,7 +21,7 @@ STUDIES = {
     "engines on a CPU": (studies.engines, {"users": 20}),
     "several nodes": (studies.nodes, {"users": 500}),
     "a mix": (studies.mix, {"users": 500}),
-    "a tune": (tuned, {"rate": 50}),
+    "a tune": (tuned, {"users": 500}),
     "nights": (lambda root: nights(root, together=True) and root, {}),
 }
 

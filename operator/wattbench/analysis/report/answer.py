@@ -87,6 +87,7 @@ def _best(view: View, metric: str, unit: str) -> Pick:
     first, *others = sorted(found, key=lambda row: -row[metric])
     name, doubts = first["name"], _doubts(view, first)
     detail = [size(view.targets[name]), place({view.axis: first[view.axis]}) if view.axis else ""]
+    detail.append("tuned" * (name in view.of("tunes")))
     if others:
         detail.append(_lead(view, first, others[0], metric))
     if close := [row for row in others if first[metric] - row[metric] <= _reach(first, metric) + _reach(row, metric)]:

@@ -19,6 +19,7 @@ from wattbench.analysis.report.section import Section, each
 
 _SECTIONS = [
     accelerators.SECTION,
+    tunes.SECTION,
     Section(
         "load",
         "Load",
@@ -75,7 +76,6 @@ _SECTIONS = [
         lambda shown: chain(timelines.gantt(shown), each(bars.steps)(shown)),
         listings.workflow,
     ),
-    tunes.SECTION,
     Section(
         "cold_start",
         "Cold start",
