@@ -164,8 +164,8 @@ def _axis(axes: Axes, which: Literal["x", "y"], scale: Scale) -> None:
     axes.set(**{f"{which}lim": (scale.low, scale.high)})
 
 
-def _beside(axes: Axes, words: str, point: tuple[float, float], offset: tuple[float, float]) -> None:
-    axes.annotate(words, point, offset, textcoords="offset points", va="center", size=8.5)
+def _beside(axes: Axes, words: str, point: tuple[float, float], offset: tuple[float, float], align: str) -> None:
+    axes.annotate(words, point, offset, textcoords="offset points", ha=align, va="center", size=8.5)
 
 
 def _plot(axes: Axes, plot: Plot, scales: Scales) -> None:
@@ -178,7 +178,7 @@ def _plot(axes: Axes, plot: Plot, scales: Scales) -> None:
             axes.plot(*bars, color=line.look.colour, linewidth=1)
         for words, *point in zip(line.words, x, y, strict=False):
             if words and np.isfinite(point).all():
-                _beside(axes, words, (point[0], point[1]), (7, -6))
+                _beside(axes, words, (point[0], point[1]), (0, -11), "center")
     for height in plot.limits:
         axes.axhline(height, **_stroke(LIMIT))
     for span, low, high in plot.boxes:
@@ -203,12 +203,13 @@ def _bars(axes: Axes, bars: Bars, scale: Scale, labels: list[str]) -> None:
             axes.plot([low, high], [index] * 2, color=_GREY, linewidth=1, **arrow)
             ends.append(high)
         if row.words:
-            _beside(axes, row.words, (max(ends, default=scale.low), index), (4, 0))
+            _beside(axes, row.words, (max(ends, default=scale.low), index), (4, 0), "left")
     _axis(axes, "x", scale)
     if not scale.log:  # leaves room for the words
         inches = axes.bbox.width / axes.figure.dpi
-        axes.set_xlim(right=scale.high / max(0.35, 1 - 0.06 * max(len(row.words) for row in bars.rows) / inches))
-    axes.set_yticks(range(len(labels)), labels)
+        axes.set_xlim(right=scale.high / max(0.35, 1 - 0.06 * scale.letters / inches))
+    axes.set_yticks(range(len(bars.rows)), labels or [""] * len(bars.rows))
+    axes.grid(not scale.letters, axis="y")
     axes.tick_params(axis="y", length=0, labelcolor=INK)
     axes.set(ylim=(len(bars.rows) - 0.5, -0.5), xlabel=scale.named(bars.x.title))
 

@@ -20,6 +20,7 @@ class Scale:
     high: float
     log: bool
     ticks: Sequence[tuple[float, str]]
+    letters: int = 0  # the most that stand after any of its bars
 
     def share(self, value: float) -> float:
         """From 0 at the low end to 1 at the high end, and beyond them for a value outside."""
@@ -58,12 +59,15 @@ Scales = dict[Axis, Scale]
 def fit(charts: Iterable[Chart]) -> Scales:
     values: dict[Axis, list[float]] = defaultdict(list)
     room: dict[Axis, int] = {}
+    words: dict[Axis, int] = defaultdict(int)
     for panel in (panel for chart in charts for panel in chart.panels):
+        if isinstance(panel, Bars):
+            words[panel.x] = max(words[panel.x], 0, *(len(row.words) for row in panel.rows))
         if not isinstance(panel, Heat):
             room[panel.x] = _PLOT_LETTERS if isinstance(panel, Plot) else _BAR_LETTERS
         for axis, found in _values(panel):
             values[axis] += [value for value in found if math.isfinite(value)]
-    scales = {axis: _scale(axis, found) for axis, found in values.items()}
+    scales = {axis: replace(_scale(axis, found), letters=words[axis]) for axis, found in values.items()}
     return scales | {axis: _spaced(scales[axis], letters) for axis, letters in room.items()}
 
 
