@@ -106,7 +106,7 @@ def test_no_chunk_times_are_read(showcase, tmp_path, monkeypatch):
     asked, read = [], Folder.read
     monkeypatch.setattr(Folder, "read", lambda *call: asked.append(call[1::2]) or read(*call))
     wattbench.load(showcase).report(tmp_path / "report.html")
-    raw = [(table, columns) for table, columns in asked if table in ("requests", "spans")]
+    raw = [call for call in asked if call[0] in ("requests", "spans")]
     assert {table for table, _ in raw} == {"spans", "requests"}  # the last for the classes of a mix
     assert all(columns and "chunk_times_s" not in columns for _, columns in raw)
 
