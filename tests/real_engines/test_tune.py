@@ -1,11 +1,15 @@
 """A tune of llama-server that is killed on the way, and a plain run that checks what it claims."""
 
+from contextlib import nullcontext
+
 import pytest
 import yaml
 
 import wattbench
-from tests.builders import manifest
-from tests.real_engines import llamacpp
+from tests.builders import manifest, target
+from tests.real_engines import llamacpp, vllm
+from wattbench.api.errors import TargetError
+from wattbench.runner.tune.rehearsal import rehearse
 
 pytestmark = [pytest.mark.vllm, pytest.mark.timeout(900)]
 
@@ -47,3 +51,28 @@ def test_a_killed_tune_ends_and_its_gain_holds_in_a_plain_run(lab):
     gain = goodput["smol.winner"] / goodput["smol.start"] - 1
     print(f"claimed {found.note}; a plain run gives {gain:.1%}")
     assert found.gain_low <= gain <= found.gain_high
+
+
+@pytest.mark.parametrize(
+    ("engine", "parameters", "said"),
+    [
+        (llamacpp, PARAMETERS | {"kvCacheDtype": ["f16", "q8_0"], "-ub": [128, 256], "replicas": [2]}, None),
+        (llamacpp, PARAMETERS | {"--ubatch_sise": [128]}, "does not know --ubatch_sise"),
+        (llamacpp, {"-fa": ["on", "maybe"]}, "refuses a value of -fa"),
+        (
+            vllm,
+            {"kvCacheDtype": ["auto", "fp8"], "--block_size": [16, 32], "--blok_size": [16]},
+            "not know --blok_size",
+        ),
+        (vllm, {"maxNumSeqs": [1, 4], "kvCacheDtype": ["auto", "fp9"]}, "refuses a value of kvCacheDtype"),
+    ],
+)
+def test_the_engine_says_what_it_refuses_without_a_launch(engine, parameters, said):
+    variant = {"name": "v", "accelerator": "cpu", "tune": {"parameters": parameters}}
+    tuned = target(
+        accelerators=vllm.launched() if engine is vllm else llamacpp.launched()["accelerators"],
+        models=[{"name": "m", "source": "org/m", "variants": [variant]}],
+        slo={"ttftSeconds": 1},
+    )
+    with pytest.raises(TargetError, match=said) if said else nullcontext():
+        rehearse(tuned)

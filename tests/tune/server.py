@@ -12,7 +12,7 @@ parser = argparse.ArgumentParser(allow_abbrev=False)
 parser.add_argument("--port")
 parser.add_argument("--max-num-seqs", type=int, default=2)
 parser.add_argument("--kv-cache-dtype", default="auto")
-parser.add_argument("--idle-flag")
+parser.add_argument("--idle-flag", type=int)
 args = parser.parse_args()
 with Path(os.environ["LAUNCHES"]).open("a") as launches:
     print(*sys.argv[3:], file=launches)

@@ -110,3 +110,21 @@ def test_efficiency_needs_a_meter_before_any_launch(lab, launches, tmp_path):
     said = lab.run(manifest({SEQS: [8]}, objective="Efficiency"), code=1)
     assert "PowerMeterMissing" in said
     assert not (lab.folder / "launches").exists()
+
+
+@pytest.mark.parametrize(
+    ("parameters", "said"),
+    [
+        ({"maxNumSeqs": [4, 8], "--idle-flg": [1, 2]}, "the server does not know --idle-flg;"),
+        ({"--idle-flag": [4, "many"]}, "refuses a value of --idle-flag in tune.parameters: error: argument"),
+    ],
+)
+def test_what_the_installed_engine_refuses_is_an_error_before_any_launch(lab, launches, parameters, said):
+    tune = manifest(parameters)
+    tune["spec"]["accelerators"][0]["server"] = {"command": SERVER["command"][:2]}  # as vLLM
+    tune["spec"]["models"][0]["source"] = str(lab.folder)
+    (lab.folder / "config.json").write_text("{}")
+    output = lab.run(tune, code=1)
+    assert said in output.partition("failed: BadArgument: ")[2]
+    assert "launch 1" not in output
+    assert not (lab.folder / "launches").exists()

@@ -92,6 +92,12 @@ class Space(Generic[S]):
             fault = error.errors()[0]
             raise InputError(f"cannot be {fault['input']!r}: {fault['msg'].lower()}") from None
 
+    def words(self, name: str) -> list[str]:
+        """The parameter's flag with each of its values in turn. Empty if no flag of the engine stands for it."""
+        flag = self._flag(name) if name in FIELDS else name
+        values = [each for each in self.values[name] if flag not in FIELDS and (name == flag or each != "auto")]
+        return [word for each in values for word in _words(flag, each)]
+
     def _splits(self, replicas: int) -> bool:
         return self._total % replicas == 0 and self.allows({"replicas": replicas})
 
@@ -116,7 +122,7 @@ class Space(Generic[S]):
                 "args": [*args, flag, str(value)] if is_inherited else args,
             }
         fields = {field: None} if (field := self._field(name)) else {}
-        return fields | {"args": [*args, *([name] * value if isinstance(value, bool) else [name, str(value)])]}
+        return fields | {"args": [*args, *_words(name, value)]}
 
     def _flag(self, name: str) -> str:
         syntax = self._engine.syntax
@@ -144,3 +150,7 @@ class Space(Generic[S]):
             return word == "" if any(isinstance(value, bool) for value in values) else None
         numbers = (kind(word) for kind, form in ((int, r"-?\d+"), (float, r"\d*\.\d+")) if re.fullmatch(form, word))
         return word if word in values else next(numbers, word)
+
+
+def _words(flag: str, value: Value) -> list[str]:
+    return [flag] * value if isinstance(value, bool) else [flag, str(value)]

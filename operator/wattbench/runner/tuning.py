@@ -4,7 +4,6 @@ The tune's own row in `attempts` ends by naming the series that stands for the t
 """
 
 import json
-import re
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -25,6 +24,7 @@ from wattbench.runner.schedule.scoring import Scored
 from wattbench.runner.serve.evidence import Evidence
 from wattbench.runner.site import Site
 from wattbench.runner.tune.overall import Overall
+from wattbench.runner.tune.rehearsal import is_unknown, rehearse
 from wattbench.runner.tune.steps import Step, next_step
 from wattbench.verdicts import is_nonsense, tuning
 from wattbench.verdicts.tuning import START, TRIAL, WRONG
@@ -33,7 +33,6 @@ from wattbench.verdicts.tuning import START, TRIAL, WRONG
 _OF_SETTINGS = {"OutOfMemory", "ServerFailed", "ServerDied", "StartupTimeout", "CellsFailed"}
 # These are no fault of a setting, so the launch is made again by the next attempt.
 _OF_THE_RUN = {"TokenLimitReached", "VolumeUnwritable", "CacheFull", "ServerMissing"}
-_UNKNOWN_FLAG = r"(unrecognized arguments|invalid argument|No such option):? (\S+ )*?'?{}(?![-\w])"
 _MOST_KILLS = 2  # of the runner in one trial, which may be the trial's doing, as when the pod runs out of memory
 
 
@@ -63,6 +62,8 @@ class Tuning(Attempt):
             launches += found
         if launches:
             self._reporter.say(f"reused {len(launches)} of the tune's launches from {self._site.results}")
+        else:
+            rehearse(self._target)
         while step := next_step(self._target, self._tune, launches):
             ledger.patiently(
                 partial(ledger.store.put, "launches", f"{name}-{step.number}", [self._launch(step, hardware)])
@@ -147,7 +148,7 @@ class Tuning(Attempt):
 
     def _require_fault_of_setting(self, step: Step, error: TargetError) -> None:
         for name in step.setting:
-            if error.reason == "BadArgument" and re.search(_UNKNOWN_FLAG.format(re.escape(name)), str(error)):
+            if error.reason == "BadArgument" and is_unknown(name, str(error)):
                 message = f"the server does not know {name}; give tune.parameters without it. {error}"
                 raise TargetError(error.reason, message)
         passes = not error.permanent or error.reason in _OF_THE_RUN
