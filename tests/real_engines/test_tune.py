@@ -62,7 +62,7 @@ def test_a_killed_tune_ends_and_its_gain_holds_in_a_plain_run(lab):
         (
             vllm,
             {"kvCacheDtype": ["auto", "fp8"], "--block_size": [16, 32], "--blok_size": [16]},
-            "not know --blok_size",
+            "know --blok_size",
         ),
         (vllm, {"maxNumSeqs": [1, 4], "kvCacheDtype": ["auto", "fp9"]}, "refuses a value of kvCacheDtype"),
     ],

@@ -15,6 +15,7 @@ from wattbench.api.tune import Tune
 from wattbench.inputs.files import Inputs
 from wattbench.plan import Target
 from wattbench.results.layout import Row
+from wattbench.results.store import Store
 from wattbench.runner import quality
 from wattbench.runner.attempt import Attempt
 from wattbench.runner.observe.hardware import Hardware
@@ -23,6 +24,7 @@ from wattbench.runner.progress import Reporter
 from wattbench.runner.schedule.scoring import Scored
 from wattbench.runner.serve.evidence import Evidence
 from wattbench.runner.site import Site
+from wattbench.runner.tune.journal import Journal
 from wattbench.runner.tune.overall import Overall
 from wattbench.runner.tune.rehearsal import is_unknown, rehearse
 from wattbench.runner.tune.steps import Step, next_step
@@ -46,6 +48,7 @@ class Tuning(Attempt):
         super().__init__(target, inputs, site, reporter)
         self._tune = tune
         self._launches: list[Row] = []
+        self._journal = Journal(self.ledger.patiently(lambda: Store(site.results)), target, self._redactor)
         self.ledger.attempt |= {"cells_reused": 0, "cells_skipped": 0}
 
     @property
@@ -57,18 +60,17 @@ class Tuning(Attempt):
         if self._tune.objective == "Efficiency" and hardware.inventory.scope is None:
             why = (hardware.inventory.no_meter or "").rstrip(".")
             raise TargetError("PowerMeterMissing", f"{why}. Efficiency needs a power meter; tune for Goodput instead")
+        self._journal.check()
         name = self._open(hardware)
-        while found := ledger.store.get("launches", f"{name}-{len(launches) + 1}"):
+        while found := self._journal.get(name, len(launches) + 1):
             launches += found
         if launches:
             self._reporter.say(f"reused {len(launches)} of the tune's launches from {self._site.results}")
         else:
             rehearse(self._target)
         while step := next_step(self._target, self._tune, launches):
-            ledger.patiently(
-                partial(ledger.store.put, "launches", f"{name}-{step.number}", [self._launch(step, hardware)])
-            )
-            launches += ledger.store.get("launches", f"{name}-{step.number}")  # a rival attempt may have come first
+            ledger.patiently(partial(self._journal.put, self._launch(step, hardware)))
+            launches += self._journal.get(name, step.number)  # a rival attempt may have come first
             self._reporter.say(tuning.describe(launches[-1]))
         if not (chosen := tuning.chosen(launches)):
             ledger.patiently(self._lineage.restart)  # or mending the cause would change nothing
@@ -139,7 +141,7 @@ class Tuning(Attempt):
             row |= {"reason": WRONG, "message": "it failed the built-in questions"}
         return row | {
             "unit": _unit(target, self._tune),
-            "variant": json.dumps(self._redactor.mask_within(variant)),
+            "variant": json.dumps(variant),
             "command": attempt.get("command"),
             "cells": attempt["cells_measured"] + attempt.get("cells_reused", 0),
             "started_at": attempt["started_at"],

@@ -21,7 +21,10 @@ _NO_SUCH_FLAG = "--wattbench-only-checks-these-flags"
 _NO_SUCH_MODEL = "/dev/null/model"  # should a wrapper drop that flag
 _MOST_S = 120  # vLLM imports torch before it reads its flags
 _UNKNOWN = r"(unrecognized arguments|invalid argument|No such option):? (\S+ )*?'?{}(?![-\w])"
-_BAD_VALUE = r"""(error: argument (\S+/)?|error while handling argument "|Invalid value for '){}(/\S+)?["']?:(?! not allowed with).*"""
+_BAD_VALUE = (
+    r"""(error: argument (\S+/)?|error while handling argument "|Invalid value for '){}(/\S+)?["']?:"""
+    r"(?! not allowed with).*"  # two that exclude each other need never be tried together
+)
 
 
 def rehearse(target: Target) -> None:
