@@ -2,11 +2,15 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
+from tests import builders
 from tests.capacity import virtual as clock
+from tests.capacity.traffics import TRAFFICS
 from tests.tune import standins, virtual
+from wattbench.runner.schedule.scoring import Goal, Trial
 from wattbench.runner.tune.steps import next_step
 from wattbench.verdicts import tuning
 
@@ -55,6 +59,46 @@ def test_efficiency_is_good_tokens_per_joule():
     standin = only(replace(STANDIN, objective="Efficiency"), maxNumSeqs=[8])
     start = tuning.chosen(virtual.tune(standin, 0).launches)
     assert start["score"] == pytest.approx(standin.truth(standin.target().space.start), rel=0.06)
+
+
+@pytest.mark.parametrize(
+    ("workload", "rates", "per_request"),
+    [
+        ({"api": "Embeddings", "batchSize": [8]}, {"items_per_s": 80}, 8),
+        ({"steps": [{"name": "a", "api": "Embeddings"}]}, {}, 1),
+        ({"steps": [{"name": "a", "outputTokens": 5}]}, {"output_tokens_per_s": 50}, 5),
+    ],
+)
+def test_efficiency_counts_the_work_that_the_workload_has(workload, rates, per_request):
+    target = builders.target(workload=workload | {"outputTokens": None}, slo={"latencySeconds": 100})
+    trial, (cell,) = Trial(Goal("Efficiency", {}), target, {}, set()), target.points()
+    row = virtual.closed_loop(STANDIN.service(BEST), 1, target, cell, 1, 0) | {"power_mean_w": 100}
+    row |= {"output_tokens_per_s": None, "items_per_s": None, "requests_per_s": 10, "goodput_requests_per_s": 10}
+    trial.rows[cell.key] = row | rates
+    assert trial.score.value == pytest.approx(per_request * 10 / 100)
+
+
+def test_a_mix_gains_what_plain_runs_of_it_show():
+    mix = TRAFFICS["two-classes"]
+
+    def served(slots):
+        return mix._replace(physics=replace(mix.physics, slots=slots))
+
+    def measure(standin, setting, target, schedule, draw):
+        while cells := schedule.next_round():
+            schedule.rows |= {cell.key: clock.measure(served(setting["maxNumSeqs"]), target, cell) for cell in cells}
+        return 0
+
+    variant = {"name": "v", "accelerator": "cpu", "maxNumSeqs": 4, "tune": {"parameters": {"maxNumSeqs": [2, 16]}}}
+    workload = dict.fromkeys(builders.QUICK) | {"mix": mix.mix}
+    target = builders.target(
+        models=[{"name": "m", "source": "m", "variants": [variant]}], workload=workload, slo=mix.slo
+    )
+    outcome = virtual.tune(SimpleNamespace(service=bool), 0, target, measure)
+    start, best = (clock.search(served(slots), 64, seed=1).boundary.capacity.rate for slots in (4, 16))
+    gain = tuning.gain(outcome.launches)
+    assert outcome.setting == {"maxNumSeqs": 16}
+    assert 0 < gain.low < best / start - 1 < gain.high
 
 
 def test_a_start_that_runs_out_of_memory_is_left_behind():

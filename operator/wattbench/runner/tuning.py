@@ -21,7 +21,7 @@ from wattbench.runner.attempt import Attempt
 from wattbench.runner.observe.hardware import Hardware
 from wattbench.runner.prepare import weights
 from wattbench.runner.progress import Reporter
-from wattbench.runner.schedule.scoring import Scored
+from wattbench.runner.schedule.scoring import Scored, work_of
 from wattbench.runner.serve.evidence import Evidence
 from wattbench.runner.site import Site
 from wattbench.runner.tune.journal import Journal
@@ -207,4 +207,4 @@ class _Launch(Attempt):
 def _unit(target: Target, tune: Tune) -> str:
     if tune.objective == "Goodput":
         return "good requests/s"
-    return f"good {'tokens' if target.workload.generates else 'items'}/J"
+    return f"good {work_of(target.workload)}/J"

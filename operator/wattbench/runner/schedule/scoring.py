@@ -9,6 +9,9 @@ from dataclasses import replace
 from statistics import fmean, geometric_mean
 from typing import Any, NamedTuple
 
+from wattbench.api.pod import Peak
+from wattbench.api.workflow import GENERATIVE
+from wattbench.api.workload import Workload
 from wattbench.plan import Cell, Target
 from wattbench.results.layout import Row
 from wattbench.results.statistics import t_critical, variation
@@ -82,7 +85,7 @@ class Scored(Schedule):
             rate: float = cell["goodput_requests_per_s" if good else "requests_per_s"]
             if self._objective == "Goodput" or not rate:
                 return rate
-            work: float = cell["output_tokens_per_s"] or cell["items_per_s"] or 0
+            work: float = cell[Peak.RATES[work_of(self._target.workload)]] or 0
             return work * rate / cell["requests_per_s"] / cell["power_mean_w"] if cell["power_mean_w"] else None
 
         return [each for each in map(value, load.cells) if each is not None] or [0]
@@ -157,6 +160,13 @@ class Confirmation(Scored):
         if self._target.search and boundary.high:  # the capacity may lie anywhere up to there
             most = max(value, min(value * boundary.high / held.load, self._most(held, boundary.missed)))
         return Score(value, least / noise, most * noise)
+
+
+def work_of(load: Workload) -> str:
+    """What Efficiency counts. A workflow in which the target generates nothing has neither tokens nor items."""
+    if load.steps:
+        return "tokens" if any(step.api in GENERATIVE and not step.url for step in load.steps) else "requests"
+    return "tokens" if load.generates else "items"
 
 
 def _mean(values: Iterable[float]) -> float:
