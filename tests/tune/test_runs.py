@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from tests.fakes import nvml
+from tests.mixes.test_traces import write
 from tests.runner.runs import launched
 from wattbench import load as load_results
 
@@ -86,6 +87,35 @@ def test_efficiency_from_flags_fails_where_the_window_is_too_short_for_the_meter
     assert "PowerMeterMissing: Efficiency needs the power at the capacity" in said
     assert "lengthen the window (--duration" in said
     assert len(launches()) == 1
+
+
+@pytest.mark.alone
+def test_a_confirming_launch_with_no_valid_cell_is_made_again(lab, launches):
+    tune = manifest({SEQS: [8]})
+    tune["spec"]["workload"]["repeats"] = 1
+    assert "failed: NoValidCells" in lab.run(tune, code=1, SPOILED_LAUNCH="3")
+    assert "a gain of" in lab.run(tune, code=0, SPOILED_LAUNCH="3")
+    assert launches() == [f"{SEQS} {each}" for each in (2, 8, 8, 8, 2)]
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize(
+    "workload",
+    [
+        {"api": "Rerank", "batchSize": [2]},
+        {"steps": [{"name": "a", "api": "Embeddings"}, {"name": "b", "outputTokens": 1}], "minDurationSeconds": 1},
+        {"pattern": "Trace", "concurrency": None, "trace": {"path": "t.jsonl", "speed": [1, 4]}},
+    ],
+    ids=["encoder", "workflow", "trace"],
+)
+def test_other_workloads_are_tuned(lab, workload):
+    """A call takes 0.1 s. One slot holds the lighter load, and only more hold four times that."""
+    write(lab.folder / "t.jsonl", [(number / 6, 10, 1) for number in range(16)])
+    variant = {"args": ["--slots", "1"], "tune": {"parameters": {"--slots": [8]}}}
+    slo = {"latencySeconds": 0.17 * len(workload.get("steps", "a")), "percentile": 60}
+    workload = {"concurrency": [1, 4], "outputTokens": None} | workload
+    lab.run(launched("--ttft", 0.1, "--answers", "continue", variant=variant, workload=workload, slo=slo), code=0)
+    assert load_results(lab.out).tunes.gain.tolist() == [pytest.approx(3, rel=0.2)]
 
 
 def test_if_nothing_starts_it_fails_with_the_first_cause_and_tries_again_when_asked(lab, launches):

@@ -153,6 +153,10 @@ class Tuning(Attempt):
             if error.reason == "BadArgument" and is_unknown(name, str(error)):
                 message = f"the server does not know {name}; give tune.parameters without it. {error}"
                 raise TargetError(error.reason, message)
+        before = {row["reason"] for row in self._earlier if row["launch"] == step.number}
+        if step.role != TRIAL and error.reason == "NoValidCells" and error.reason not in before:
+            # Its trial had valid cells, so the host was more likely disturbed, and the whole result rests on this.
+            raise TargetError(error.reason, f"{error}. Run it again to repeat this launch", permanent=False)
         passes = not error.permanent or error.reason in _OF_THE_RUN
         if error.reason not in _OF_SETTINGS and (passes or step.number == 1):
             raise error
