@@ -87,6 +87,15 @@ def test_copies_do_not_outdo_the_replicas_that_were_measured(tmp_path):
     measured(tmp_path, "m.x8", 56, 3200, accelerator="a", replicas=8, devices=8)
     results = package.load(tmp_path)
     assert [results.fleet([{"model": "m", "users": users}]).cards for users in (10, 28, 56)] == [1, 4, 8]
+    assert [results.size(users=users).set_index("name")["cards"]["m.x1"] for users in (10, 28, 56)] == [1, 4, 8]
+
+
+@pytest.mark.parametrize(("slots", "copies"), [(7.8, 25), (6, 34)])
+def test_without_an_slo_scaling_is_that_of_throughput_and_not_of_the_knees(tmp_path, slots, copies):
+    loads = [1, 2, 4, 16, 32]  # of which 4 is the knee of both
+    Series(tmp_path, "m.x1", accelerator="a").sweep(4, loads, slo_s=None)
+    Series(tmp_path, "m.x2", accelerator="a", replicas=2, devices=2).sweep(slots, loads, slo_s=None)
+    assert chosen(package.load(tmp_path).fleet([{"model": "m", "users": 100}])) == {"m.x1": copies}
 
 
 def test_a_capacity_that_is_only_bounded_limits_copies_by_its_upper_end(tmp_path):

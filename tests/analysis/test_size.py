@@ -166,7 +166,7 @@ def test_a_price_of_electricity_needs_power_and_leaves_the_cards_cost(tmp_path):
 def test_measured_poor_scaling_wrong_answers_and_encoders_are_shown(tmp_path):
     results = package.load(synthetic.showcase(tmp_path))
     notes = results.size(users=100).set_index("name")["note"]
-    assert "4 replicas were measured to scale at no more than 88%" in notes["agent.h100-x1"]
+    assert "counted at 88% of its capacity, as agent.h100-x4 scaled no better" in notes["agent.h100-x1"]
     assert notes["agent.h100-x4"] == "29 missed the SLO: p95 latency 2.07 s is 1.05% over 2.05 s; WrongAnswers"
     assert "not measured with this shape" in notes["encoder.h100"]
     encoder = results.size(users=8, at={"batch_size": 1}).set_index("name").loc["encoder.h100"]

@@ -1,8 +1,7 @@
 """The targets that could serve each model of a demand, by what was validly measured of them."""
 
-import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import pandas as pd
@@ -24,7 +23,6 @@ _MODELS_SHOWN = 20
 class Candidate:
     model: str
     copy: Copy
-    holds: float  # less than the copy did alone, if more replicas were measured to scale poorly
     warnings: tuple[str, ...]
 
     @property
@@ -33,11 +31,11 @@ class Candidate:
 
     @property
     def share(self) -> float:
-        return self.holds / self.copy.demand.with_spare
+        return self.copy.holds / self.copy.demand.with_spare
 
     @property
     def needed(self) -> int:
-        return self.copy.demand.copies(self.holds)
+        return self.copy.demand.copies(self.copy.holds)
 
     @cached_property
     def alone(self) -> Row:
@@ -56,10 +54,9 @@ def find(
     shapes = {model: _shape(points, targets[model], wanted[model], demand) for model, demand in demands.items()}
     measured = _measured(results, shapes, demands, targets)
     warnings = copies.warnings(results)
-    baselines = {(row["name"], *(row[axis] for axis in SHAPE)): row["baseline"] for row in records(results.scaling)}
     found, left_out = {}, {}
     for model, demand in demands.items():
-        sized = {target["name"]: measured[model].copy(target, demand) for target in targets[model]}
+        sized = measured[model].copies(targets[model], demand)
         has_slo = any(isinstance(copy, Copy) and copy.has_slo for copy in sized.values())
         for name, copy in sized.items():
             if "WrongAnswers" in warnings.get(name, ()):
@@ -68,29 +65,8 @@ def find(
                 sized[name] = "it has no SLO, and other targets have; give limits in the demand"
         left_out[model] = {name: why for name, why in sized.items() if isinstance(why, str)}
         usable = {name: copy for name, copy in sized.items() if isinstance(copy, Copy)}
-        each = [Candidate(model, copy, copy.holds, tuple(warnings.get(name, ()))) for name, copy in usable.items()]
-        family = {one.name: baselines.get((one.name, *shapes[model]), one.name) for one in each}
-        at_best = [replace(one, holds=one.holds * measured[model].headroom(one.name)) for one in each]
-        bounded = [one for one in at_best if one.holds < math.inf]
-        found[model] = [_as_scaled(one, [o for o in bounded if family[o.name] == family[one.name]]) for one in each]
+        found[model] = [Candidate(model, copy, tuple(warnings.get(name, ()))) for name, copy in usable.items()]
     return found, left_out
-
-
-def _as_scaled(one: Candidate, family: Sequence[Candidate]) -> Candidate:
-    """Eight copies of one replica hold no more than eight replicas were measured to, or they would always win."""
-
-    def replicas(each: Candidate) -> int:
-        return int(each.copy.target["replicas"] or 1)
-
-    larger = sorted((each for each in family if replicas(each) > replicas(one)), key=replicas)
-    if one.share >= 1 or not larger:
-        return one
-    like = next((each for each in larger if each.share >= 1), larger[-1])
-    efficiency = (like.holds / replicas(like)) / (one.holds / replicas(one))
-    if efficiency >= copies.LINEAR_ENOUGH:
-        return one
-    warning = f"counted at {efficiency:.0%} of its capacity, as {replicas(like)} replicas scaled no better"
-    return replace(one, holds=efficiency * one.holds, warnings=(*one.warnings, warning))
 
 
 def _by_model(wishes: Sequence[Wish], targets: dict[str, list[Row]]) -> dict[str, Wish]:

@@ -2,14 +2,14 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from wattbench.analysis.derive import capacity, points, scaling, study
-from wattbench.analysis.derive.evidence import axis_of
+from wattbench.analysis.derive.evidence import axis_of, key
 from wattbench.analysis.derive.points import SHAPE
 from wattbench.analysis.derive.tables import Derived
 from wattbench.analysis.frames import Row, groups, note, records
@@ -37,10 +37,16 @@ class Copy:
     has_slo: bool
     note: str
     doubts: str  # the note, without what ends a settled capacity
+    efficiency: float = 1  # at which it counts, as one of the many that the demand takes
+    warning: str | None = None  # why that is below 1
 
     @property
     def holds(self) -> float:
-        return float(self.curve[-1]["load"])
+        return self.efficiency * float(self.curve[-1]["load"])
+
+    @property
+    def replicas(self) -> int:
+        return int(self.target["replicas"] or 1)
 
     @property
     def think_s(self) -> float | None:
@@ -62,7 +68,7 @@ class Copy:
     def hardware(self, copies: int) -> Row:
         devices = self.target["devices"] and copies * self.target["devices"]
         return {
-            "replicas": copies * (self.target["replicas"] or 1),
+            "replicas": copies * self.replicas,
             "devices": devices,
             "cards": devices and math.ceil(copies * self.cards),
             "nodes": self.nodes and copies * self.nodes,
@@ -103,16 +109,45 @@ class Measured:
         means["shared_meter"] = study.shares_meter(means["flags"])
         self.has_power = bool(means["power_mean_w"].notna().any())
         self._held = {row["name"]: row for row in records(capacity.capacity(results.targets, means, cells))}
+        self._baselines = {key(row): row["baseline"] for row in records(results.scaling)}
         self._curves = {rows[0]["name"]: rows for rows in groups(records(means), ["name"])}
 
-    def headroom(self, name: str) -> float:
-        """How many times its measured capacity a target's true one may be."""
-        if not ((held := self._held.get(name)) and held["lower_bound"]):
-            return 1
-        return float((held["capacity_high"] or math.inf) / held["capacity"])
+    def copies(self, targets: Sequence[Row], demand: Demand) -> dict[str, Copy | str]:
+        """By name, a copy of each target, or why it cannot be sized."""
+        found = {target["name"]: self._copy(target, demand) for target in targets}
+        families: dict[str, list[Copy]] = {}
+        for name, copy in found.items():
+            if isinstance(copy, Copy) and name in self._held:
+                families.setdefault(self._baselines.get(key(copy.curve[0]), name), []).append(copy)
+        return found | {
+            one.target["name"]: self._as_scaled(one, family) for family in families.values() for one in family
+        }
 
-    def copy(self, target: Row, demand: Demand) -> Copy | str:
-        """Or why the target cannot be sized."""
+    def _as_scaled(self, one: Copy, family: Sequence[Copy]) -> Copy:
+        """Eight copies of one replica hold no more than eight replicas were measured to, or they would always win."""
+        wanted = one.demand.with_spare
+        larger = [each for each in family if each.replicas > one.replicas and self._at_best(each) < math.inf]
+        if one.holds >= wanted or not larger:
+            return one
+        larger.sort(key=lambda each: each.replicas)
+        like = next((each for each in larger if self._at_best(each) >= wanted), larger[-1])
+        if one.has_slo:
+            speedup = self._at_best(like) / one.holds
+        else:  # a knee is only the nearest of the loads that were tried
+            ours, theirs = (self._held[each.target["name"]]["peak_requests_per_s"] for each in (one, like))
+            speedup = theirs / ours
+        if (efficiency := speedup * one.replicas / like.replicas) >= LINEAR_ENOUGH:
+            return one
+        warning = f"counted at {efficiency:.0%} of its capacity, as {like.target['name']} scaled no better"
+        return replace(one, efficiency=efficiency, warning=warning)
+
+    def _at_best(self, copy: Copy) -> float:
+        """What it may truly hold, if its capacity is only a lower bound."""
+        held = self._held[copy.target["name"]]
+        headroom = (held["capacity_high"] or math.inf) / held["capacity"] if held["lower_bound"] else 1
+        return copy.holds * float(headroom)
+
+    def _copy(self, target: Row, demand: Demand) -> Copy | str:
         curve, held = self._curves.get(target["name"], []), self._held.get(target["name"])
         if refusal := _refusal(curve, held, demand):
             spoiled = _flags([point for point in curve if not point["valid"]])

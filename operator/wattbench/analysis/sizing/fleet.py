@@ -155,10 +155,10 @@ def _option(candidate: Candidate, terms: Terms) -> Option:
 
 def _placements(chosen: Sequence[tuple[Candidate, Option, int]], terms: Terms) -> Iterator[Row]:
     """Those of one model, which share its demand in proportion to what they hold."""
-    held = sum(candidate.holds * count for candidate, _, count in chosen)
+    held = sum(candidate.copy.holds * count for candidate, _, count in chosen)
     for candidate, option, count in chosen:
         copy, demand = candidate.copy, candidate.copy.demand
-        amount = demand.amount * candidate.holds * count / held
+        amount = demand.amount * copy.holds * count / held
         power, cards = copy.power(count, amount), option.cards_for(count)
         is_costed = terms.is_priced and (terms.kwh_price is None or "kwh_per_year" in power)
         cost = cards * option.card_cost + (terms.kwh_price or 0) * power.get("kwh_per_year", 0)
@@ -170,7 +170,7 @@ def _placements(chosen: Sequence[tuple[Candidate, Option, int]], terms: Terms) -
             "basis": copy.basis,
             "users" if demand.users else "rate": amount,
             "think_s": copy.think_s,
-            "capacity": candidate.holds,
+            "capacity": copy.holds,
             "copies": count,
             "cards": cards,
             "kw": power.get("peak_kw"),
@@ -180,6 +180,7 @@ def _placements(chosen: Sequence[tuple[Candidate, Option, int]], terms: Terms) -
             "note": note(
                 copy.doubts,
                 *candidate.warnings,
+                copy.warning,
                 power.get("no_power"),
                 not copy.target["devices"] and "each replica counts as a card",
             ),

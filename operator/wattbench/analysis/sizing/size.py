@@ -5,11 +5,10 @@ import pandas as pd
 from wattbench.analysis.derive import points, study
 from wattbench.analysis.derive.points import SHAPE
 from wattbench.analysis.derive.tables import Derived
-from wattbench.analysis.frames import Row, frame, groups, note, records
+from wattbench.analysis.frames import Row, frame, note, records
 from wattbench.analysis.sizing import copies
 from wattbench.analysis.sizing.copies import HOURS_A_YEAR, Copy
 from wattbench.analysis.sizing.demand import Demand
-from wattbench.analysis.text import exact
 from wattbench.api.errors import InputError
 
 _FIGURES = (
@@ -24,12 +23,12 @@ def size(results: Derived, demand: Demand) -> pd.DataFrame:
     shape = copies.choose_shape(results.points, demand.at)
     copies.require_accelerators("--card-price", demand.card_prices, targets)
     measured = copies.Measured(results, cells[study.at(cells, shape)], demand)
-    warnings = _warnings(results, shape)
+    warnings = copies.warnings(results)
     if demand.kwh_price is not None and not measured.has_power:
         raise InputError("--kwh-price: no power was measured, so electricity cannot be priced; leave it out")
-    rows = []
+    rows, found = [], measured.copies(records(targets), demand)
     for target in records(targets):
-        name, copy = target["name"], measured.copy(target, demand)
+        name, copy = target["name"], found[target["name"]]
         sized = {"note": f"not sized: {copy}"} if isinstance(copy, str) else _size(copy, demand)
         about = {column: target[column] for column in ("name", "model", "accelerator", "precision", "power_scope")}
         rows.append(about | dict(shape) | sized | {"note": note(sized["note"], *warnings.get(name, ()))})
@@ -42,15 +41,6 @@ def size(results: Derived, demand: Demand) -> pd.DataFrame:
     return table.astype(dict.fromkeys([*SHAPE, "copies", "replicas", "devices", "cards", "nodes"], "Int64"))
 
 
-def _warnings(results: Derived, shape: study.Load) -> dict[str, list[str]]:
-    found, scaled = copies.warnings(results), results.scaling
-    for family in groups(records(scaled[study.at(scaled, shape)]), ["baseline"]):
-        if (most := family[-1]["efficiency_high"]) and most < copies.LINEAR_ENOUGH:
-            measured = f"{exact(family[-1]['replicas'])} replicas were measured to scale at no more than {most:.0%}"
-            found.setdefault(family[0]["name"], []).append(measured)
-    return found
-
-
 def _size(copy: Copy, demand: Demand) -> Row:
     count = demand.copies(copy.holds)
     noun, rate, _ = points.work(pd.DataFrame(copy.curve, columns=points.RATES, dtype=float))
@@ -59,7 +49,7 @@ def _size(copy: Copy, demand: Demand) -> Row:
     row |= {"unit": noun, "units_per_s": copy.total(rate, 0, count, demand.amount)}
     row |= copy.hardware(count) | copy.power(count, demand.amount)
     row |= _costs(copy.target, row, demand)
-    return row | {"note": note(copy.note, row.pop("no_power", None), row.pop("no_cost", None))}
+    return row | {"note": note(copy.note, copy.warning, row.pop("no_power", None), row.pop("no_cost", None))}
 
 
 def _costs(target: Row, row: Row, demand: Demand) -> Row:
