@@ -2,11 +2,14 @@
 
 import math
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from wattbench.api.accelerators import PowerQuery
 from wattbench.devices import exporters, promql, scraped
+from wattbench.devices.prometheus import PrometheusMeter
 from wattbench.devices.promql import Series
 
 START = 1000
@@ -104,3 +107,31 @@ def test_each_device_counts_once(series, watts, devices, is_shared):
 )
 def test_a_query_shows_how_far_back_it_reaches(query, is_selector, reach_s):
     assert (promql.is_selector(query), promql.reach_s(query)) == (is_selector, reach_s)
+
+
+@pytest.mark.parametrize(
+    ("query", "labels"),
+    [
+        ("sum(max by (UUID) (x))", [["UUID"]]),
+        ('sum(AVG(rate(x{a=")"}[1m])) by (hostname, gpu_id))', [["hostname", "gpu_id"]]),
+        ("sum by (UUID) (max_over_time(x[1m]))", []),
+        ("sum(max(x)) by (UUID)", []),
+    ],
+)
+def test_a_query_shows_by_which_labels_it_keeps_one_value(query, labels):
+    assert promql.groupings(query) == labels
+
+
+@pytest.mark.parametrize("fate", ["sound", "silent", "frozen"])
+def test_a_sum_gives_no_energy_once_one_of_its_gpus_has_no_fresh_readings(fate):
+    name, start, stops_s = "DCGM_FI_DEV_POWER_USAGE", 1000, math.inf if fate == "sound" else 1130
+    gpus = [{when: 300.5 + when % 7 for when in range(900, 1600, 30)} for _ in range(8)]
+    gpus[0] = {when: watts if when < stops_s else 70.5 for when, watts in gpus[0].items()}
+    gpus[0] = {when: watts for when, watts in gpus[0].items() if when < stops_s or fate != "silent"}
+    total = [Series({}, [(when, sum(gpu.get(when, 0) for gpu in gpus)) for when in gpus[1]])]
+    raw = [Series({"__name__": name, "UUID": str(place)}, list(gpu.items())) for place, gpu in enumerate(gpus)]
+    answers = {f"sum({name})": total, name: raw}
+    source = PowerQuery(prometheus="http://127.0.0.1", query=f"sum({name})", unit="Watts", intervalSeconds=30)
+    meter = PrometheusMeter(source, SimpleNamespace(since=lambda query, *_, **__: answers.get(query, [])), None)
+    _, energy = meter.measure(start, start + meter.timing.window_s, is_idle=True)
+    assert ("0: no fresh reading" in (energy.unreliable or "")) == (energy.energy_j is None) == (fate != "sound")

@@ -60,7 +60,7 @@ def test_gauges_and_expressions_give_the_same_power_and_a_wrong_unit_gives_none(
     meters = [meter(GAUGE + OURS, "Watts"), meter(each, "Watts"), meter(f"1000 * {each}", "Watts")]
     assert [each.timing.period_s for each in meters] == pytest.approx([REFRESH_S] * 3, rel=0.2)
     start = time.monotonic()
-    time.sleep(max(each.timing.idle_s for each in meters))
+    time.sleep(2 * max(each.timing.idle_s for each in meters))  # so that a busy host may lose a reading
     gauge, total, wrong = (each.measure(start, time.monotonic())[1] for each in meters)
     assert [gauge.power_mean_w, total.power_mean_w] == pytest.approx([2 * IDLE_W] * 2, rel=0.01)
     assert wrong.energy_j is None
@@ -72,6 +72,9 @@ def test_gauges_and_expressions_give_the_same_power_and_a_wrong_unit_gives_none(
     [
         (COUNTER + OURS, "Joules", None, "is in Millijoules, not Joules"),
         (f"sum({GAUGE}{OURS})", "Watts", None, "repeat a GPU"),
+        (f"sum by (UUID) ({GAUGE}{OURS})", "Watts", None, "repeat a GPU"),
+        (f'sum({GAUGE}{{UUID=~"GPU-[ab]"}})', "Watts", None, "repeat a GPU"),
+        (f"sum(max by (UUID, pod) ({GAUGE}{OURS}))", "Watts", None, "repeat a GPU"),
         (GAUGE, "Watts", 2, "covers 5 devices, and endpoint.devices is 2"),
         (GAUGE + '{pod="nobody"}', "Watts", None, "no recent reading"),
         (GAUGE + "{pod=llm}", "Watts", None, "refused the query"),

@@ -12,7 +12,7 @@ from wattbench.devices.promql import Series
 
 Labels = Mapping[str, str]
 
-UUID_LABELS = ("UUID", "uuid", "gpu_uuid")
+_UUID_LABELS = ("UUID", "uuid", "gpu_uuid")
 _HOST_LABELS = ("hostname", "Hostname", "node_name", "instance")
 _MODEL_LABELS = ("modelName", "card_model", "gpu_name")
 _OF_THE_SCRAPE = {"__name__", "job", "service", "endpoint", "prometheus", "prometheus_replica"}
@@ -33,7 +33,7 @@ def unit_of(labels: Labels) -> str | None:
 def gpu_of(labels: Labels) -> str | None:
     if "gpu_id" in labels:
         return f"{_first(labels, _HOST_LABELS) or ''}/gpu{labels['gpu_id']}"
-    return _first(labels, UUID_LABELS)
+    return _first(labels, _UUID_LABELS)
 
 
 def sensors(found: Sequence[Series]) -> dict[str, Series]:
@@ -59,6 +59,16 @@ def devices(found: Sequence[Series]) -> list[Device]:
         name = f"{gpu}/{part}" if part else gpu
         named[name] = Device(name, name, _first(labels, _MODEL_LABELS) or "unknown", sensor=gpu if part else None)
     return [named[name] for name in sorted(named)]
+
+
+def repeats_a_gpu(found: Sequence[Series], by: Sequence[str] | None = None) -> bool:
+    """Whether a metric has a GPU twice: in its series, or in their groups `by` those labels."""
+    groups = {
+        (each.labels.get("__name__"), gpu, place if by is None else tuple(map(each.labels.get, by)))
+        for place, each in enumerate(found)
+        if (gpu := gpu_of(each.labels))
+    }
+    return len({group[:2] for group in groups}) < len(groups)
 
 
 def scope(found: Sequence[Series]) -> Scope:

@@ -48,13 +48,16 @@ class PrometheusMeter:
         timing, usable = self.timing, start + self.timing.lag_s
         if end <= usable:
             return [], scraped.measure({}, timing, start, end)
+        since = usable - 1.5 * timing.period_s
         try:
-            found = [each for each in self._series(usable - 1.5 * timing.period_s) if each.points[-1][0] >= usable]
-            gpus = _gpus(found if self._is_selector else self._raw(usable))
+            found = _reaching(self._series(since), usable)
+            raw = found if self._is_selector else _reaching(self._raw(since), usable)
         except PrometheusError as error:
             return [], Energy(unreliable=str(error))
         sensors = {name: each.points for name, each in exporters.sensors(found).items()}
-        energy = scraped.measure(sensors, timing, start, end)
+        energy, gpus = scraped.measure(sensors, timing, start, end), _gpus(raw)
+        if not self._is_selector and (energy.energy_j or energy.resolved_in_s):
+            energy = self._lapse(raw, start, end) or energy
         if (len(sensors), gpus) != (self._sensors, self._gpus):
             counts = (gpus, self._gpus) if gpus != self._gpus else (len(sensors), self._sensors)
             why = "the query now covers {} devices, and covered {} at the start".format(*counts)
@@ -71,6 +74,16 @@ class PrometheusMeter:
             if usable <= when <= end
         ]
         return sorted(samples, key=lambda sample: sample.time_s), energy
+
+    def _lapse(self, raw: list[Series], start: float, end: float) -> Energy | None:
+        """A sum goes on without a device that has fallen silent, and is then too low."""
+        of_gpus = [each for each in raw if exporters.gpu_of(each.labels)]
+        for name, each in exporters.sensors(of_gpus or raw).items():
+            unit = exporters.unit_of(each.labels)
+            must_change = any(value % 1 for _, value in each.points) if unit == "Watts" else bool(unit)
+            if why := scraped.lapse(each.points, self.timing, start, end, must_change=must_change):
+                return Energy(unreliable=f"{name}: {why}; check its exporter")
+        return None
 
     def _series(self, start: float) -> list[Series]:
         """In joules or watts."""
@@ -119,10 +132,14 @@ class PrometheusMeter:
             raise QueryError(
                 f"the query covers {len(devices)} devices, and endpoint.devices is {declared_devices}; correct one"
             )
-        readings = [(each.labels.get("__name__"), gpu) for each in raw if (gpu := exporters.gpu_of(each.labels))]
-        tells_gpus_apart = devices or any(label in self._query for label in (*exporters.UUID_LABELS, "gpu_id"))
-        if len(set(readings)) < len(readings) and not tells_gpus_apart:
+        keeps_series_apart = devices and not promql.adds_series(self._query)
+        merges_repeats = any(not exporters.repeats_a_gpu(raw, labels) for labels in promql.groupings(self._query))
+        if exporters.repeats_a_gpu(raw) and not (keeps_series_apart or merges_repeats):
             raise QueryError("the query adds up series that repeat a GPU; leave out the sum, and each counts once")
+
+
+def _reaching(found: list[Series], moment: float) -> list[Series]:
+    return [each for each in found if each.points[-1][0] >= moment]
 
 
 def _gpus(found: list[Series]) -> int:

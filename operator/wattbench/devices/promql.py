@@ -4,6 +4,7 @@ import math
 import re
 import time
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import httpx
@@ -18,6 +19,8 @@ _PAUSE_S = 1
 _STRING = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`)"""
 _MATCHERS = rf"""\{{(?:{_STRING}|[^}}"'`])*\}}"""
 _SELECTOR = re.compile(rf"(?<![\w:.])[A-Za-z_][\w:]*(?:\s*{_MATCHERS})?|{_MATCHERS}")
+_BY = re.compile(r"\s*by\s*\(([^)]*)\)", re.IGNORECASE)
+_ONE_OF_EACH = re.compile(r"\b(?:max|min|avg)\b\s*", re.IGNORECASE)
 _DURATION = re.compile(r"(?<![A-Za-z_\d.])(?:\d+(?:ms|[smhdwy]))+\b")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "y": 31_536_000}
 
@@ -54,6 +57,22 @@ def is_selector(query: str) -> bool:
 def possible_selectors(query: str) -> list[str]:
     """Keywords and the names of labels are among them. Those select nothing."""
     return list(dict.fromkeys(_SELECTOR.findall(query)))
+
+
+def adds_series(query: str) -> bool:
+    return bool(re.search(r"\bsum\b", re.sub(_STRING, "", query), re.IGNORECASE))
+
+
+def groupings(query: str) -> list[list[str]]:
+    """The labels of each `by` that keeps one value for a group, as in max by (UUID) (x), or max(x) by (UUID)."""
+    text, found = re.sub(_STRING, "", query), []
+    for function in _ONE_OF_EACH.finditer(text):
+        rest = text[function.end() :]
+        depths = accumulate((letter == "(") - (letter == ")") for letter in rest)
+        after_argument = next((place for place, depth in enumerate(depths, 1) if not depth), 0)
+        if by := _BY.match(rest) or _BY.match(rest, after_argument):
+            found.append(re.findall(r"\w+", by[1]))
+    return found
 
 
 def reach_s(query: str) -> float:

@@ -93,6 +93,15 @@ def measure(sensors: Mapping[str, Points], timing: Timing, start: float, end: fl
     return Energy(joules, watts, integral_j=joules, method="Integral")
 
 
+def lapse(points: Points, timing: Timing, start: float, end: float, *, must_change: bool) -> str | None:
+    """Why these readings do not cover the window."""
+    try:
+        _covering(_changes(points) if must_change else points, timing, start, end)
+    except _UnusableError as fault:
+        return str(fault)
+    return None
+
+
 def _of_counter(points: Points, timing: Timing, start: float, end: float) -> tuple[float, float]:
     """The mean power and its standard error. A value dates from when it was first seen."""
     if any(later < earlier for (_, earlier), (_, later) in pairwise(points)):
