@@ -39,3 +39,13 @@ def test_a_client_that_falls_behind_is_not_taken_for_the_server(tmp_path):
     writer.sweep(32, LOADS)
     writer.sweep(32, [64], valid=False, flags=["ClientLag"], findings=["late"])
     assert found(tmp_path, "load", "component", "delayed") == [(64, "load generator", None)]
+
+
+def test_a_server_that_fails_requests_is_not_taken_for_the_client(tmp_path):
+    writer = Series(tmp_path, "llama.a")
+    writer.sweep(32, [1, 4, 8])
+    writer.sweep(8, [16], valid=False, flags=["RequestErrors"], findings=["503"], requests_failed=30)
+    writer.sweep(32, [64], valid=False, flags=["ClientLag"], findings=["late"])
+    why = "RequestErrors: the server failed or refused requests"
+    assert found(tmp_path, "load", "component", "note") == [(16, None, why)]
+    assert why in " ".join(summary.render(package.load(tmp_path)).split())

@@ -15,6 +15,7 @@ from wattbench.analysis.read.tables import Tables
 FULL = 0.9  # mean utilisation
 SLOWER = 1.05  # latency, against that of the lightest load
 CLIENT = "load generator"
+_REFUSALS = {"RequestErrors", "RateLimited"}
 _CURVE = ["name", *SHAPE]
 _PHASES = {"queue_s": "queue", "prefill_s": "prefill", "decode_s": "decode", "other_s": "outside the server"}
 
@@ -35,7 +36,7 @@ def saturation(tables: Tables, selection: Selection, points: pd.DataFrame, capac
         key, axis, last = _key(held), held["axis"], loads[-1]
         row = {column: held[column] for column in ("model", *_CURVE, "axis")} | {"load": last[axis]}
         if not last["valid"]:
-            rows.append(row | {"component": CLIENT, "note": "ClientLag: the server's own limit is unknown"})
+            rows.append(row | _spoiled(last))
             continue
         parts = [(each[axis], each["step"], each["waited_s"]) for each in steps[key]] or [
             (each[axis], label, each[phase]) for each in phases[key] for phase, label in _PHASES.items()
@@ -61,17 +62,31 @@ def _by_curve(table: pd.DataFrame) -> defaultdict[tuple[object, ...], list[Row]]
 def _up_to_saturation(held: Row, curve: list[Row]) -> list[Row]:
     """The valid loads up to the first miss, or without an SLO, up to the first beyond the knee.
 
-    They end sooner if the client fell behind before that. There are none if nothing gave out.
+    The last is invalid if requests failed, or if the client fell behind before that. There are none if nothing
+    gave out.
     """
-    axis, loads = held["axis"], []
+    axis, loads = held["axis"], list[Row]()
     good = held["capacity"] if held["slo"] else held["knee"]
     for point in sorted((point for point in curve if point[axis]), key=lambda point: point[axis]):
         is_beyond = good and point[axis] > good
-        if point["valid"] or (is_beyond and "ClientLag" in point["flags"]):
+        if is_beyond and (point[axis] == held["first_miss"] or _ends_the_curve(point, held)):
+            return [*loads, point]
+        if point["valid"]:
             loads.append(point)
-            if is_beyond and not (point["valid"] and held["slo"] and point[axis] != held["first_miss"]):
-                return loads
     return []
+
+
+def _ends_the_curve(point: Row, held: Row) -> bool:
+    return not held["slo"] if point["valid"] else not {"ClientLag", *_REFUSALS}.isdisjoint(point["flags"])
+
+
+def _spoiled(point: Row) -> Row:
+    """What gave out at an invalid load."""
+    if refusals := sorted(_REFUSALS.intersection(point["flags"])):
+        return {"note": f"{', '.join(refusals)}: the server failed or refused requests"}
+    if "ClientLag" in point["flags"]:
+        return {"component": CLIENT, "note": "ClientLag: the server's own limit is unknown"}
+    return {"note": note("INVALID", *point["flags"])}
 
 
 def _fullest(busy: list[Row], axis: str, load: float) -> Row:
