@@ -87,8 +87,13 @@ def test_a_server_that_dies_on_another_node_is_started_again_and_conversations_s
 
     cells = pods.finish()
     assert "starting again, as on node1, the server was killed" in pods.log()
-    assert cells.offered_hit_rate.min() > 0.4
-    assert list(cells.prefix_cache_hit_rate) == pytest.approx(list(cells.offered_hit_rate), abs=0.07)
+    counters = pods.table("server_metrics").groupby(["repeat", "replica"])[
+        ["prefix_cache_hits", "prefix_cache_queries"]
+    ]
+    hits, queries = (counters.max() - counters.min()).sum()
+    reusable, prompts = pods.table("requests")[["reusable_tokens", "prompt_tokens"]].sum()
+    assert reusable / prompts > 0.5
+    assert hits / queries == pytest.approx(reusable / prompts, abs=0.06)
     assert "SlowNode" not in set(cells["flags"].explode())
 
 
