@@ -15,7 +15,7 @@ from wattbench.analysis.terminal import summary
 from wattbench.runner.commit import rows
 from wattbench.runner.findings import cache, requests
 from wattbench.runner.observe import scrape
-from wattbench.runner.observe.scrape import Metrics, Scraper
+from wattbench.runner.observe.scrape import Metrics, Scrape, Scraper
 from wattbench.runner.serve.servers import Servers
 
 
@@ -36,6 +36,13 @@ def test_a_cache_that_only_the_stream_tells_of_makes_the_cell_invalid(lab, serve
 def test_a_cache_that_a_request_can_turn_off_is_off_unless_it_is_wanted(serve, reuse, rate):
     window = measure(serve("--fault", "prompt-cache"), inputTokens=[40], prefixReuse=reuse)
     assert cache.hit_rates(window, Metrics()).reported == rate
+
+
+@pytest.mark.parametrize(("first_scrape_before", "enough"), [(0, True), (-1, False)])
+def test_counters_that_saw_only_the_end_of_a_window_do_not_give_its_hit_rate(serve, first_scrape_before, enough):
+    window = measure(serve(), inputTokens=[40], minRequests=4)
+    scrapes = [Scrape(window.replies[first_scrape_before].sent, 0, {})]
+    assert cache.stand_for(window, Metrics(1, scrapes, {"prefix_cache_queries": 40})) == enough
 
 
 def test_later_turns_of_a_chat_still_reuse_its_earlier_ones(serve):

@@ -59,7 +59,7 @@ def figures(seen: Observation, target: Target) -> Row:
     window, energy, metrics = seen.window, seen.energy, seen.metrics
     row = of_window(window, target)
     steady = seen.steady_metrics
-    reported, offered = cache.hit_rates(window, steady if steady.growth.get("prefix_cache_queries") else metrics)
+    reported, offered = cache.hit_rates(window, steady if cache.stand_for(window, steady) else metrics)
     return row | {
         "started_at": seen.started_at,
         **{f"{p}_mean_s": steady.ratio(f"{p}_sum", f"{p}_count") for p in ("queue", "prefill", "decode")},

@@ -25,8 +25,13 @@ def hit_rates(window: Window, metrics: Metrics) -> HitRates:
     counted = metrics.ratio("prefix_cache_hits", "prefix_cache_queries")
     if counted is None or (stated.reported is not None and counted - stated.reported <= EXCESS_RATE):
         return stated
-    since = metrics.scrapes[0].time_s
-    return HitRates(counted, _offered([reply for reply in window.everything if reply.sent >= since]))
+    return HitRates(counted, _offered(_counted_in(metrics, window.everything)))
+
+
+def stand_for(window: Window, metrics: Metrics) -> bool:
+    """Whether the counters cover most of the window. In a short one, the first scrape may come near its end."""
+    counts = metrics.growth.get("prefix_cache_queries")
+    return bool(counts) and 2 * len(_counted_in(metrics, window.replies)) > len(window.replies)
 
 
 def of_cache(rates: HitRates, *, any_reuse_intended: bool) -> Iterator[Finding]:
@@ -57,6 +62,10 @@ def of_priming(window: Window) -> Iterator[Finding]:
             "prompts are not the long run's; see the server's log",
             Effect.DISTURBS,
         )
+
+
+def _counted_in(metrics: Metrics, replies: Sequence[Reply]) -> list[Reply]:
+    return [reply for reply in replies if reply.sent >= metrics.scrapes[0].time_s]
 
 
 def _offered(replies: Sequence[Reply]) -> float | None:
