@@ -1,7 +1,10 @@
-"""Several engines and several nodes, as the summary shows them."""
+"""Several engines, several nodes and searched targets, as the summary shows them."""
+
+import pytest
 
 import wattbench
 from tests.synthetic import Series
+from wattbench.analysis.derive import study, trend
 from wattbench.analysis.terminal import summary
 
 
@@ -33,3 +36,13 @@ def test_targets_rise_in_size_and_each_node_shows_its_share(tmp_path):
         *(["target", "nodes", "replicas"], ["llama.x2", "1", "2"], ["llama.x10", "2", "10"])
     ]
     assert table(tmp_path, "Nodes")[1:] == ["llama.x10 4 a 5 75.0% 1.00", "llama.x10 4 b 5 25.0% 3.00"]
+
+
+@pytest.mark.parametrize(("slots", "length", "users"), [((8, 16), 128, 8), ((1, 16), 200, 4), ((2, 2), 200, 2)])
+def test_searched_targets_stand_side_by_side_at_a_load_within_the_slo(tmp_path, slots, length, users):
+    for name, held in zip("ab", slots, strict=True):
+        Series(tmp_path, f"llama.{name}", output_tokens=length).sweep(held, [1, 2, 4, 8, 16, 32], repeats=1)
+    results = wattbench.load(tmp_path)
+    assert study.choose_load(results.points, {})["concurrency"] == users
+    assert not results.trend.note.str.contains("misses SLO").any()
+    assert trend.trend(results.history, results.quality, {"concurrency": 32}).note.str.contains("misses SLO").all()

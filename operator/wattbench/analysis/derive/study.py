@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from wattbench.analysis.derive.points import LOAD, work
+from wattbench.analysis.derive.points import LOAD, SHAPE, work
 from wattbench.analysis.frames import Row, groups, records
 from wattbench.analysis.text import exact, word
 from wattbench.api.errors import InputError
@@ -21,6 +21,8 @@ def choose_load(points: pd.DataFrame, wanted: Mapping[str, float]) -> Load:
     """Picks one of the loads that match `wanted`.
 
     It takes the load that is valid on most targets. In a tie it takes the study's load, or else the heaviest.
+    That settles the shape of a request. Since a search ends on loads that miss the SLO, the level then gives way to
+    one that more targets hold, unless it is the study's and some target holds it.
     """
     if unknown := set(wanted).difference(LOAD):
         raise InputError(f"{', '.join(sorted(unknown))} is not an axis; use {', '.join(LOAD)}")
@@ -32,10 +34,19 @@ def choose_load(points: pd.DataFrame, wanted: Mapping[str, float]) -> Load:
         )
         asked = " and ".join(f"{axis}={value:.10g}" for axis, value in wanted.items())
         raise InputError(f"no cell has {asked}; measured: {measured}")
-    loads = matching.groupby(LOAD, dropna=False, as_index=False).agg(valid=("valid", "sum"), any=("valid", "size"))
+    misses = matching["slo_met"].eq(False).fillna(False).astype(bool) if "slo_met" in matching else False
+    grouped = matching[[*LOAD, "valid"]].assign(held=matching["valid"].gt(misses)).groupby(LOAD, dropna=False)
+    loads = grouped.agg(valid=("valid", "sum"), any=("valid", "size"), held=("held", "sum")).reset_index()
     loads["study"] = at(loads, _STUDY_LOAD)
     best = loads.sort_values(["valid", "any", "study", *LOAD], na_position="first").iloc[-1]
-    return {axis: None if pd.isna(best[axis]) else float(best[axis]) for axis in LOAD}
+    if best["held"] < best["valid"] and not (best["study"] and best["held"]):
+        alike = loads[at(loads, _load(best, SHAPE))]
+        best = alike.sort_values(["valid", "any", "held", "study", *LOAD], na_position="first").iloc[-1]
+    return _load(best, LOAD)
+
+
+def _load(row: "pd.Series[Any]", axes: Sequence[str]) -> Load:
+    return {axis: None if pd.isna(row[axis]) else float(row[axis]) for axis in axes}
 
 
 def side_by_side(targets: pd.DataFrame, points: pd.DataFrame, load: Load) -> pd.DataFrame:

@@ -18,6 +18,7 @@ FIGURES = [
     *(name + suffix for name in _WITH_INTERVALS for suffix in ("", "_ci")),
     *("ttft_mean_s", "tpot_mean_s", "latency_p95_s", "power_mean_w"),
 ]
+_OF_A_POINT = ["name", *LOAD, "valid", "slo_met"]
 _Repeats = dict[tuple[Any, ...], list[Row]]  # the valid cells of one series, by load
 
 
@@ -29,9 +30,9 @@ def trend(history: Selection, asked: pd.DataFrame, at: Mapping[str, float] | Non
     capacities = records(capacity.capacity(history.targets, means, history.cells))
     held = {(row["name"], *(row[axis] for axis in SHAPE)): row for row in capacities if row["slo"]}
     figures = {
-        (row["name"], *(row[axis] for axis in LOAD)): row for row in records(means, ["name", *LOAD, "valid", *FIGURES])
+        (row["name"], *(row[axis] for axis in LOAD)): row for row in records(means, [*_OF_A_POINT, *FIGURES])
     }
-    loads = _loads(history.targets[["name", "target"]].merge(means[["name", *LOAD, "valid"]]), at or {})
+    loads = _loads(history.targets[["name", "target"]].merge(means[_OF_A_POINT]), at or {})
     scores = quality.scores(quality.answers(history.targets, asked))
     wrong = set(scores.loc[scores["wrong_answers"], "name"])
     reasons = {row["name"]: row["reason"] for row in records(points.failures(history))}
@@ -46,6 +47,7 @@ def trend(history: Selection, asked: pd.DataFrame, at: Mapping[str, float] | Non
             step["state"] == "partial" and "partial",
             step["cells"] and not point and "not measured at this load",
             point and not point["valid"] and "INVALID",
+            point.get("slo_met") is False and "misses SLO",
             step["name"] in wrong and "WrongAnswers",
             step["name"] in pooled and "Pooled: several folders hold this series",
             step.get("note"),
