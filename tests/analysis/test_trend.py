@@ -95,3 +95,15 @@ def test_the_report_draws_the_valid_nights_and_breaks_the_line_at_other_work(fol
     assert [100, 100, 120, 90, 90] in drawn and [50] in drawn
     assert "driver_version: 570.86 -&gt; 580.65" in results.report(tmp_path / "report.html").read_text()
     assert not library.load(folders[0]).figures("trend")
+
+
+def test_a_fast_night_of_wrong_answers_is_no_gain_and_the_next_is_no_loss(tmp_path):
+    for night, (speed, answer) in enumerate([(100, "yes"), (150, "no"), (100, "yes")]):
+        series = Series(tmp_path, series=str(night))
+        for repeat in range(3):
+            series.cell(speed + repeat / 10, repeat=repeat)
+        series.answers("Builtin", [answer] * 6, expected="yes")
+        series.attempt()
+    found = library.load(tmp_path).trend
+    assert list(found.verdict.fillna("")) == ["", "regression", "same"]
+    assert list(found.throughput_change.fillna(0)) == pytest.approx([0, 0, 0])

@@ -19,6 +19,7 @@ FIGURES = [
     *("ttft_mean_s", "tpot_mean_s", "latency_p95_s", "power_mean_w"),
 ]
 _OF_A_POINT = ["name", *LOAD, "valid", "slo_met"]
+_BROKE = {"verdict": "regression", "note": "worse: answers"}
 _Repeats = dict[tuple[Any, ...], list[Row]]  # the valid cells of one series, by load
 
 
@@ -38,7 +39,7 @@ def trend(history: Selection, asked: pd.DataFrame, at: Mapping[str, float] | Non
     reasons = {row["name"]: row["reason"] for row in records(points.failures(history))}
     pooled = set(points.pooled(history.cells)["name"])
     rows = []
-    for step in _steps(history):
+    for step in _steps(history, wrong):
         load = loads.get(step["target"], dict.fromkeys(LOAD))
         point = figures.get((step["name"], *load.values()), {})
         within = held.get((step["name"], *(load[axis] for axis in SHAPE)), {})
@@ -71,8 +72,11 @@ def _loads(means: pd.DataFrame, at: Mapping[str, float]) -> dict[str, study.Load
     return {str(target): study.choose_load(rows, {}) for target, rows in means[study.at(means, at)].groupby("target")}
 
 
-def _steps(history: Selection) -> Iterator[Row]:
-    """A series is dated by its first cell, and held to the last one before it that had a valid cell."""
+def _steps(history: Selection, wrong: set[str]) -> Iterator[Row]:
+    """A series is dated by its first cell, and held to the last one before it that had a valid cell.
+
+    One that begins to give `wrong` answers is a regression at any speed, and nothing is held to it.
+    """
     began: dict[Any, Any] = {}
     for rows in (history.skipped, history.attempts, history.cells):
         began |= rows.groupby("name")["started_at"].min().to_dict()
@@ -84,13 +88,14 @@ def _steps(history: Selection) -> Iterator[Row]:
         base: Row | None = None
         for number, target in enumerate(family, 1):
             step = target | {"step": number}
+            broke = base is not None and target["name"] in wrong and base["name"] not in wrong
             if base:
                 both_measured = bool(target["cells"])
                 changes = setups.changes(settings[base["name"]], settings[target["name"]], both_measured=both_measured)
                 step["changed"] = "; ".join(map(setups.in_words, changes))
                 changed = {change["setting"] for change in changes}
-                step |= _against(repeats[base["name"]], repeats.get(target["name"], {}), changed)
-            base = target if target["name"] in repeats else base
+                step |= _BROKE if broke else _against(repeats[base["name"]], repeats.get(target["name"], {}), changed)
+            base = target if target["name"] in repeats and not broke else base
             yield step
 
 
