@@ -11,6 +11,7 @@ from tests.analysis.nights import nights
 from tests.runner.runs import endpoint
 from tests.synthetic import Series
 from wattbench.analysis import tracking
+from wattbench.api.errors import InputError
 
 
 @pytest.fixture(scope="module")
@@ -107,3 +108,10 @@ def test_a_fast_night_of_wrong_answers_is_no_gain_and_the_next_is_no_loss(tmp_pa
     found = library.load(tmp_path).trend
     assert list(found.verdict.fillna("")) == ["", "regression", "same"]
     assert list(found.throughput_change.fillna(0)) == pytest.approx([0, 0, 0])
+
+
+@pytest.mark.parametrize("character", "/#?[ \\")
+def test_a_password_that_breaks_mlflows_address_is_refused_unsaid(folders, character):
+    with pytest.raises(InputError, match="MLFLOW_TRACKING_PASSWORD") as refusal:
+        tracking.export(library.load(folders[0]), f"http://name:s3c{character}ret@127.0.0.1:1")
+    assert "s3c" not in str(refusal.value)

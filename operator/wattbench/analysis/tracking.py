@@ -8,12 +8,12 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
 
 from wattbench.analysis.derive import capacity, points, quality, setups
 from wattbench.analysis.derive.points import LOAD, SHAPE
 from wattbench.analysis.derive.tables import Derived
 from wattbench.analysis.frames import Row, groups, records
+from wattbench.analysis.text import word
 from wattbench.api.errors import InputError, TargetError
 from wattbench.api.model import digest
 from wattbench.plan import Cell
@@ -26,6 +26,8 @@ METRICS = [
 ]
 _STATUS = {"complete": "FINISHED", "failed": "FAILED", "partial": "RUNNING"}
 _LONGEST_NAME, _LONGEST_VALUE = 250, 6000  # MLflow's limits
+# With one of these characters in a password, MLflow's client would take a part of it for the host, and print it.
+_ADDRESS = re.compile(r"https?://(?:[^/?#\\\[\]\s]*@)?(?P<server>[^/?#@\\\s]+)(?:/[^?#@\s]*)?|databricks(?:://.*)?")
 _SETTINGS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",  # it may hold a password
@@ -109,8 +111,11 @@ def _texts(values: Row) -> dict[str, str]:
 
 def export(results: Derived, uri: str, experiment: str | None = None) -> Counter[str]:
     """Returns how many runs were `created`, `updated` and `unchanged`."""
-    if not re.match(r"https?://[^/]|databricks($|://)", uri):
-        raise InputError("--mlflow: give a tracking server's address, such as http://mlflow.example.org:5000")
+    if not (address := _ADDRESS.fullmatch(uri)):
+        raise InputError(
+            "--mlflow: give a tracking server's address, such as http://mlflow.example.org:5000, "
+            "and any login in MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD"
+        )
     found = list(runs(results))
     for name, value in _SETTINGS.items():
         os.environ.setdefault(name, value)
@@ -123,8 +128,8 @@ def export(results: Derived, uri: str, experiment: str | None = None) -> Counter
         ids = {name: _experiment(client, name) for name in {experiment or run.experiment for run in found}}
         return Counter(_send(client, ids[experiment or run.experiment], run) for run in found)
     except MlflowException as error:
-        said = re.sub(r"//[^/\s]*@", "//", str(error)).partition("\n")[0][:500]
-        server = urlsplit(uri).netloc.rpartition("@")[2] or uri
+        said = word(re.sub(r"//[^/\s]*@", "//", str(error)).partition("\n")[0][:500])
+        server = address["server"] or uri
         raise TargetError("ExportFailed", f"MLflow at {server} did not take the results: {said}") from None
 
 
