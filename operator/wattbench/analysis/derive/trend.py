@@ -30,9 +30,7 @@ def trend(history: Selection, asked: pd.DataFrame, at: Mapping[str, float] | Non
         study.choose_load(means, at)  # refuses a load that nothing has
     capacities = records(capacity.capacity(history.targets, means, history.cells))
     held = {(row["name"], *(row[axis] for axis in SHAPE)): row for row in capacities if row["slo"]}
-    figures = {
-        (row["name"], *(row[axis] for axis in LOAD)): row for row in records(means, [*_OF_A_POINT, *FIGURES])
-    }
+    figures = {(row["name"], *(row[axis] for axis in LOAD)): row for row in records(means, [*_OF_A_POINT, *FIGURES])}
     loads = _loads(history.targets[["name", "target"]].merge(means[_OF_A_POINT]), at or {})
     scores = quality.scores(quality.answers(history.targets, asked))
     wrong = set(scores.loc[scores["wrong_answers"], "name"])
