@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 import wattbench
 from tests import synthetic
 from tests.synthetic import Series
+from tests.tune.folders import tuned
 from wattbench.analysis.frames import records
-from wattbench.analysis.report import timelines
-from wattbench.analysis.report.views import views
 from wattbench.analysis.results import DERIVED
 from wattbench.analysis.terminal import summary
 from wattbench.results.statistics import wilson
@@ -26,9 +25,11 @@ def column(root, table, name):
 def test_every_table_has_rows_and_a_section_given_data_and_its_columns_without(tmp_path):
     Store(tmp_path / "empty")
     empty, full = wattbench.load(tmp_path / "empty"), wattbench.load(synthetic.showcase(tmp_path / "full"))
+    of_a_tune = wattbench.load(tuned(tmp_path / "tune"))
     for name in DERIVED:
-        assert getattr(empty, name).empty and list(getattr(empty, name)) == list(getattr(full, name))
-        assert name in ("skips", "failures") or len(getattr(full, name))
+        table = getattr(of_a_tune if name in ("tunes", "trials") else full, name)
+        assert getattr(empty, name).empty and list(getattr(empty, name)) == list(table)
+        assert name in ("skips", "failures") or len(table)
     printed = summary.render(full)
     assert max(map(len, printed.splitlines())) <= 80 and not re.search(r"\b(nan|None)\b|<NA>", printed)
     for expected in (
@@ -100,8 +101,8 @@ def test_each_stage_counts_once_for_its_slowest_step(tmp_path_factory, stages):
 def test_no_call_hides_another_in_the_gantt_chart(tmp_path):
     calls = [("search", 0, 1), ("other", 0, 2), ("note", 2, 3), ("note", 2, 1), ("note", 2, 2), ("answer", 5, 1)]
     Series(tmp_path, api="Workflow").cell(raw={"spans": spans(calls, [("search", 0, 1), ("answer", 1, 1)])})
-    [chart] = timelines.gantt(views(wattbench.load(tmp_path), {}))
-    boxes = [path.get_extents() for bars in chart.figure.axes[0].collections for path in bars.get_paths()]
+    figure = wattbench.load(tmp_path).figures("workflow")[0]
+    boxes = [path.get_extents() for bars in figure.axes[0].collections for path in bars.get_paths()]
     assert sorted(round(box.height, 2) for box in boxes) == [0.27] * 6 + [0.8] * 2
     assert not any(one.padded(-0.01).overlaps(other) for one, other in combinations(boxes, 2))
 

@@ -14,6 +14,8 @@ PROMETHEUS_TOKEN_ENV = "WATTBENCH_PROMETHEUS_TOKEN"
 
 Vendor = Literal["NVIDIA", "Qualcomm", "AMD", "Gaudi", "CPU"]
 EngineName = Literal["vLLM", "SGLang", "LlamaCpp", "Transformers", "Custom"]  # each is a module in `engines`
+USUAL_ENGINE: EngineName = "vLLM"
+GGUF_ENGINE: EngineName = "LlamaCpp"
 Arguments = Annotated[list[Text], Field(max_length=128)]
 NodeSelector = Annotated[dict[str, Annotated[str, Field(max_length=63)]], Field(max_length=32)]
 
@@ -41,7 +43,7 @@ class Server(Model):
         )
     ]
 
-    engine: EngineName = "vLLM"
+    engine: EngineName = USUAL_ENGINE
     """What serves the model: vLLM, SGLang, llama.cpp, `transformers serve`, or any OpenAI-style server started by
     `command`."""
     command: Annotated[Arguments, Field(min_length=1)] | None = None

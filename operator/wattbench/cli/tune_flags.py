@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 import msgspec
 
-from wattbench.api.accelerators import EngineName, Vendor
+from wattbench.api.accelerators import GGUF_ENGINE, USUAL_ENGINE, EngineName, Vendor
 from wattbench.api.errors import InputError
 from wattbench.api.spec import BenchmarkRun
 from wattbench.api.tune import Tune, Value
@@ -33,7 +33,8 @@ _PLACES = {
 
 def manifest_of(flags: Mapping[str, Any]) -> tuple[dict[str, Any], BenchmarkRun]:
     source, vendor = flags["model"], _word(flags["vendor"])
-    engine = _word(flags["engine"]) or ("LlamaCpp" if flags["file"] or source.lower().endswith(".gguf") else "vLLM")
+    is_gguf = flags["file"] or source.lower().endswith(".gguf")
+    engine = _word(flags["engine"]) or (GGUF_ENGINE if is_gguf else USUAL_ENGINE)
     parameters: dict[str, list[Value]] = {}
     for text in flags["parameter"] or ():
         name, equals, values = text.partition("=")

@@ -8,6 +8,7 @@ import pandas as pd
 from wattbench.analysis.derive.points import LOAD, work
 from wattbench.analysis.frames import Row, groups, records
 from wattbench.analysis.text import exact, word
+from wattbench.api.accelerators import USUAL_ENGINE
 from wattbench.api.errors import InputError
 from wattbench.verdicts import ALIKE
 
@@ -51,7 +52,7 @@ def default_baseline(targets: pd.DataFrame) -> str | None:
     """
     measured = targets[targets["cells"] > 0]
     if measured["accelerator"].nunique() == 1 and measured.groupby("model")["engine"].nunique().max() > 1:
-        variants = measured.sort_values("engine", key=lambda engine: engine != "vLLM", kind="stable")["target"]
+        variants = measured.sort_values("engine", key=lambda engine: engine != USUAL_ENGINE, kind="stable")["target"]
         names = [name.partition(".")[2] for name in variants]
         return next((str(name) for name in names if name not in set(measured["accelerator"])), None)
     ranked = measured.assign(nvidia=measured["vendor"] == "NVIDIA").groupby("accelerator")
