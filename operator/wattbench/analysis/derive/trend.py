@@ -18,6 +18,8 @@ FIGURES = [
     *(name + suffix for name in _WITH_INTERVALS for suffix in ("", "_ci")),
     *("ttft_mean_s", "tpot_mean_s", "latency_p95_s", "power_mean_w"),
 ]
+_OF_A_POINT = ["name", *LOAD, "valid", "slo_met"]
+_BROKE = {"verdict": "regression", "note": "worse: answers"}
 _Repeats = dict[tuple[Any, ...], list[Row]]  # the valid cells of one series, by load
 
 
@@ -28,16 +30,14 @@ def trend(history: Selection, asked: pd.DataFrame, at: Mapping[str, float] | Non
         study.choose_load(means, at)  # refuses a load that nothing has
     capacities = records(capacity.capacity(history.targets, means, history.cells))
     held = {(row["name"], *(row[axis] for axis in SHAPE)): row for row in capacities if row["slo"]}
-    figures = {
-        (row["name"], *(row[axis] for axis in LOAD)): row for row in records(means, ["name", *LOAD, "valid", *FIGURES])
-    }
-    loads = _loads(history.targets[["name", "target"]].merge(means[["name", *LOAD, "valid"]]), at or {})
+    figures = {(row["name"], *(row[axis] for axis in LOAD)): row for row in records(means, [*_OF_A_POINT, *FIGURES])}
+    loads = _loads(history.targets[["name", "target"]].merge(means[_OF_A_POINT]), at or {})
     scores = quality.scores(quality.answers(history.targets, asked))
     wrong = set(scores.loc[scores["wrong_answers"], "name"])
     reasons = {row["name"]: row["reason"] for row in records(points.failures(history))}
     pooled = set(points.pooled(history.cells)["name"])
     rows = []
-    for step in _steps(history):
+    for step in _steps(history, wrong):
         load = loads.get(step["target"], dict.fromkeys(LOAD))
         point = figures.get((step["name"], *load.values()), {})
         within = held.get((step["name"], *(load[axis] for axis in SHAPE)), {})
@@ -46,6 +46,7 @@ def trend(history: Selection, asked: pd.DataFrame, at: Mapping[str, float] | Non
             step["state"] == "partial" and "partial",
             step["cells"] and not point and "not measured at this load",
             point and not point["valid"] and "INVALID",
+            point.get("slo_met") is False and "misses SLO",
             step["name"] in wrong and "WrongAnswers",
             step["name"] in pooled and "Pooled: several folders hold this series",
             step.get("note"),
@@ -69,8 +70,11 @@ def _loads(means: pd.DataFrame, at: Mapping[str, float]) -> dict[str, study.Load
     return {str(target): study.choose_load(rows, {}) for target, rows in means[study.at(means, at)].groupby("target")}
 
 
-def _steps(history: Selection) -> Iterator[Row]:
-    """A series is dated by its first cell, and held to the last one before it that had a valid cell."""
+def _steps(history: Selection, wrong: set[str]) -> Iterator[Row]:
+    """A series is dated by its first cell, and held to the last one before it that had a valid cell.
+
+    One that begins to give `wrong` answers is a regression at any speed, and nothing is held to it.
+    """
     began: dict[Any, Any] = {}
     for rows in (history.skipped, history.attempts, history.cells):
         began |= rows.groupby("name")["started_at"].min().to_dict()
@@ -82,13 +86,14 @@ def _steps(history: Selection) -> Iterator[Row]:
         base: Row | None = None
         for number, target in enumerate(family, 1):
             step = target | {"step": number}
+            broke = base is not None and target["name"] in wrong and base["name"] not in wrong
             if base:
                 both_measured = bool(target["cells"])
                 changes = setups.changes(settings[base["name"]], settings[target["name"]], both_measured=both_measured)
                 step["changed"] = "; ".join(map(setups.in_words, changes))
                 changed = {change["setting"] for change in changes}
-                step |= _against(repeats[base["name"]], repeats.get(target["name"], {}), changed)
-            base = target if target["name"] in repeats else base
+                step |= _BROKE if broke else _against(repeats[base["name"]], repeats.get(target["name"], {}), changed)
+            base = target if target["name"] in repeats and not broke else base
             yield step
 
 
