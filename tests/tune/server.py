@@ -1,7 +1,7 @@
 """The stand-in server, with settings that matter. It adds its arguments to the file that LAUNCHES names.
 
-More sequences finish more requests, 64 run out of memory, and a cache in `int2` is fast and answers nonsense. The launch
-that SPOILED_LAUNCH numbers gives only invalid cells.
+More sequences finish more requests, 64 run out of memory, and a cache in `int2` is fast and answers nonsense.
+The launch that SPOILED_LAUNCH numbers gives only invalid cells.
 """
 
 import argparse
