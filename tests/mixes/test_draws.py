@@ -1,5 +1,6 @@
 """Distributions, strata and presets, with no server."""
 
+import asyncio
 import math
 import re
 from collections import Counter
@@ -20,7 +21,9 @@ from wattbench.api import manifest
 from wattbench.api.errors import InputError
 from wattbench.api.mix import PERCENTILES, Spread
 from wattbench.api.presets import Preset
+from wattbench.http.replies import Reply
 from wattbench.traffic import decks
+from wattbench.traffic.dealer import SharesDealer
 
 NO_LENGTHS = {"outputTokens": None}
 
@@ -127,3 +130,19 @@ def test_the_manuals_mix_is_accepted_and_its_presets_are_as_it_says():
         row = re.search(rf"\| `{preset}` \|.*", page)[0]
         pairs = [f"{each.median:,.0f} and {each.p95:,.0f}" for each in (only.input_tokens, only.output_tokens)]
         assert all(part in row for part in (*pairs, f"| {only.longest:,} |"))
+
+
+def test_a_turn_that_cannot_wait_makes_the_load_skip_no_listed_prompt():
+    dealer, begun = SharesDealer(decks.Deck([4] * 500, (None, 100), 0, 0), 0, 2, 0), []
+
+    async def perform(turn, due, share):
+        begun.extend([turn.conversation.subject] * (not turn.conversation.turn))
+        return Reply(end=due + 1)
+
+    async def load():
+        dealer.open(0)
+        for number in range(400):
+            await dealer.send(perform, number / 2, 1)
+
+    asyncio.run(load())
+    assert len(begun) > 80 and begun == list(range(len(begun)))

@@ -133,5 +133,7 @@ class SharesDealer(Dealer):
         line = self._lines[wanted.kind]
         while conversation := line.take(due, wanted=wanted.turn > 0, is_filling=due < self._fills_until):
             if turn := self.deck.turn(conversation):
+                if not wanted.turn:
+                    self.deck.put_back(wanted)
                 return turn
         return (not wanted.turn and self.deck.turn(wanted)) or self._first_turn(wanted.kind)

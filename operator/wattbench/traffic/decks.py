@@ -94,6 +94,10 @@ class Deck:
         moment = self.moments[int(next(self._picks) * len(self.moments))]
         return replace(moment) if moment.turn else self.begin(moment.kind)
 
+    def put_back(self, conversation: Conversation) -> None:
+        """The one that was begun last is not sent after all, so its listed prompt comes next."""
+        self._numbers = count(conversation.subject)
+
     def mean_output_tokens(self, kind: int) -> float:
         return self._lengths[1] or 1
 
