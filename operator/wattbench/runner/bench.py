@@ -34,6 +34,7 @@ class Bench:
         fit, ledger = Fit(self._judge.target, self._driver, context_tokens), self._ledger
         ledger.reporter.enter("WarmingUp")
         if (least_s := self._observer.hardware.least_window_s) > self._driver.workload.min_duration_seconds:
+            ledger.pace.least_window_s = least_s
             ledger.reporter.say(f"windows last at least {least_s:.0f} s, so that the power readings resolve them")
         with self._timed("warmup_s"):
             self._warm_up.greet()

@@ -39,6 +39,7 @@ class _Speed(NamedTuple):
 class Pace:
     def __init__(self, target: Target) -> None:
         self.trace: Sequence[Arrival] = ()
+        self.least_window_s = target.workload.min_duration_seconds  # a slow power meter may need more
         self._target, self._workload = target, target.workload
         self._pending: Counter[Cell] = Counter()  # repeats to come, by point
         self._least_requests: dict[Cell, int] = {}
@@ -149,7 +150,7 @@ class Pace:
         workload, latency_s, users = self._workload, self._latency_s(point), point.concurrency
         varies = bool(workload.classes or workload.usual_think_s)
         requests = max(workload.min_requests, self._least_requests.get(point, 0), varies * least_draws(workload, point))
-        least_s = workload.min_duration_seconds
+        least_s = self.least_window_s
         if rate := point.offered_requests_per_s:
             block_s = block_size(max(requests, rate * least_s)) / rate
             return _BLOCKS * (block_s if block_s >= 3 * latency_s else 6 * latency_s) + 10 / rate + 2 * latency_s
