@@ -13,7 +13,7 @@ _OURS = {
     *("api", "pattern", "method", "vendor", "engine", "prompts", "step", "question_set", "questions"),
     *("device", "scope", "component", "power_scope", "energy_method", "throttling", "cpu_features"),
     *("outcome", "reason", "flags", "unchecked", "raw_tables", "configuration", "log"),
-    *("request_class", "class_slos", "class_verdicts", "lengths"),
+    *("request_class", "class_slos", "class_verdicts", "lengths", "tune"),
 }
 
 
