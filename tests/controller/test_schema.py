@@ -85,8 +85,10 @@ def test_every_example_renders_jobs_that_are_accepted(plane, wattbench, path):
     for stage in ["prepare", "measure"] if cached else ["measure"]:
         done = wattbench("render", path, "--stage", stage)
         assert done.returncode == 0, done.stderr
-        for job in yaml.safe_load_all(done.stdout):
-            assert plane.create("/apis/batch/v1/namespaces/default/jobs", job, dryRun="All")["kind"] == "Job"
+        for each in yaml.safe_load_all(done.stdout):
+            plural = {"Job": "jobs", "NetworkPolicy": "networkpolicies"}[each["kind"]]
+            address = f"/apis/{each['apiVersion']}/namespaces/default/{plural}"
+            assert plane.create(address, each, dryRun="All")["kind"] == each["kind"]
 
 
 @pytest.fixture(scope="module")

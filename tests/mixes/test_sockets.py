@@ -164,7 +164,7 @@ def test_a_class_that_misses_decides_the_capacity_and_a_new_slo_judges_it_again(
                 assert list(results.size(users=120).copies) == [60]
                 assert list(results.size(users=120, tpot=0.05).copies) == [10]
                 assert wattbench("report", "out", "--out", "r.html").returncode == 0
-                assert "Each class of the mix" in (lab.folder / "r.html").read_text()
+                assert "The classes of the mix" in (lab.folder / "r.html").read_text()
     assert (capacity.capacity, lab.table("cells").series.nunique()) == (12, 1)
 
 
