@@ -65,12 +65,9 @@ def _lengths(target: Target, inputs: Inputs, shape: Cell) -> tuple[float, float]
         turns = [turn for _ in range(1000) if (turn := deck.turn(deck.typical()))]
         mean_output = fmean(turn.output_tokens or 0 for turn in turns)
         return fmean(turn.conversation.tokens for turn in turns) - mean_output, mean_output
-    sizes = [
-        len("".join([prompt.text, *prompt.follow_ups[:turn]])) / _CHARACTERS_PER_TOKEN + TAG_WORDS + turn * output
-        for prompt in inputs.prompts
-        for turn in range(1 + len(prompt.follow_ups))
-    ]
-    prompt = (shape.input_tokens or fmean(sizes or [0])) * (shape.batch_size or 1)
+    characters, earlier = inputs.usual_turn if inputs.prompts else (0, 0)
+    listed = characters / _CHARACTERS_PER_TOKEN + TAG_WORDS + earlier * output if inputs.prompts else 0
+    prompt = (shape.input_tokens or listed) * (shape.batch_size or 1)
     if not load.steps:
         return prompt, output
     own = [step for step in load.steps if not step.url]

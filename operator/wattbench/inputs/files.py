@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import accumulate
 from pathlib import Path
+from statistics import fmean
 from typing import TypeVar
 
 import msgspec
@@ -37,6 +38,16 @@ class Inputs:
     kind: str  # builtin, file, synthetic, trace or mix
     notes: Sequence[str] = ()  # lines for a terminal, on what was read from the user's files and what was left out
     load: Workload = field(default_factory=Workload)
+
+    @cached_property
+    def usual_turn(self) -> tuple[float, float]:
+        """Over every turn of the prompts: the mean characters of the user's so far, and the mean turns before it."""
+        turns = [
+            (len("".join([prompt.text, *prompt.follow_ups[:turn]])), turn)
+            for prompt in self.prompts
+            for turn in range(1 + len(prompt.follow_ups))
+        ]
+        return fmean(characters for characters, _ in turns), fmean(before for _, before in turns)
 
     @cached_property
     def label(self) -> str:
