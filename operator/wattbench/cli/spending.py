@@ -65,8 +65,10 @@ def _lengths(target: Target, inputs: Inputs, shape: Cell) -> tuple[float, float]
         turns = [turn for _ in range(1000) if (turn := deck.turn(deck.typical()))]
         mean_output = fmean(turn.output_tokens or 0 for turn in turns)
         return fmean(turn.conversation.tokens for turn in turns) - mean_output, mean_output
-    characters, earlier = inputs.usual_turn if inputs.prompts else (0, 0)
-    listed = characters / _CHARACTERS_PER_TOKEN + TAG_WORDS + earlier * output if inputs.prompts else 0
+    listed = 0.0
+    if inputs.prompts:
+        characters, earlier = inputs.usual_turn
+        listed = characters / _CHARACTERS_PER_TOKEN + TAG_WORDS + earlier * output
     prompt = (shape.input_tokens or listed) * (shape.batch_size or 1)
     if not load.steps:
         return prompt, output
