@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: wattbench
     app.kubernetes.io/instance: "wattbench"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -16,7 +16,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: wattbench
     app.kubernetes.io/name: wattbench
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: wattbench
   namespace: wattbench
 rules:
@@ -34,7 +34,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: wattbench
     app.kubernetes.io/name: wattbench
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: wattbench
   namespace: wattbench
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: wattbench}
@@ -51,7 +51,7 @@ metadata:
   labels:
     app.kubernetes.io/name: wattbench
     app.kubernetes.io/instance: "wattbench"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   selector:
     app.kubernetes.io/name: wattbench
@@ -67,7 +67,7 @@ metadata:
   labels:
     app.kubernetes.io/name: wattbench
     app.kubernetes.io/instance: "wattbench"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   # Two operators would both act on every run.
   replicas: 1
@@ -81,7 +81,7 @@ spec:
       labels:
         app.kubernetes.io/name: wattbench
         app.kubernetes.io/instance: "wattbench"
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: "0.2.0"
         wattbench.dev/role: operator
     spec:
       serviceAccountName: "wattbench"
@@ -101,7 +101,7 @@ spec:
             weight: 100
       containers:
         - name: operator
-          image: "wattbench:0.1.0"
+          image: "wattbench:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - operator
@@ -112,7 +112,7 @@ spec:
             - --namespace=wattbench
           env:
             - name: RUNNER_IMAGE
-              value: "wattbench:0.1.0"
+              value: "wattbench:0.2.0"
             - name: POD_ID
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
           ports:

@@ -6,7 +6,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: wattbench
     app.kubernetes.io/name: wattbench
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: wattbench
 rules:
   - {apiGroups: [wattbench.dev], resources: [benchmarkruns], verbs: [list, watch, delete]}
@@ -23,7 +23,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: wattbench
     app.kubernetes.io/name: wattbench
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: wattbench
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: wattbench}
 subjects:

@@ -7,7 +7,7 @@ metadata:
   labels:
     app.kubernetes.io/name: wattbench
     app.kubernetes.io/instance: "wattbench"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - apiGroups: [wattbench.dev]
@@ -21,7 +21,7 @@ metadata:
   labels:
     app.kubernetes.io/name: wattbench
     app.kubernetes.io/instance: "wattbench"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [wattbench.dev]
@@ -35,7 +35,7 @@ metadata:
   labels:
     app.kubernetes.io/name: wattbench
     app.kubernetes.io/instance: "wattbench"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [wattbench.dev]
