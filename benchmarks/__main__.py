@@ -25,9 +25,12 @@ OPTIONS = {
     "report": [],
     "node_time": [],
     "nodes": [],
+    "upgrade": [],
 }
+# Those that need the test cluster, and the commit of any release whose image they need too.
+IMAGES = {"node_time": "", "nodes": "", "upgrade": "6088884"}
 ON_THE_TEST_CLUSTER = """
-    scripts/cluster/install && scripts/cluster/images && scripts/cluster/up || exit
+    scripts/cluster/install && scripts/cluster/images "$0" && scripts/cluster/up || exit
     trap scripts/cluster/down EXIT
     scripts/cluster/enter "$@"
 """
@@ -35,7 +38,7 @@ ON_THE_TEST_CLUSTER = """
 missed = []
 for name in sys.argv[1:] or OPTIONS:
     print(f"\n== {name}", flush=True)
-    prefix = ["bash", "-c", ON_THE_TEST_CLUSTER, "-"] if name in ("node_time", "nodes") else []
+    prefix = ["bash", "-c", ON_THE_TEST_CLUSTER, IMAGES[name]] if name in IMAGES else []
     if subprocess.run([*prefix, sys.executable, "-m", f"benchmarks.{name}", *OPTIONS[name]]).returncode:
         missed.append(name)
 sys.exit(f"missed: {', '.join(missed)}" if missed else 0)

@@ -89,13 +89,19 @@ class Run:
 
         until("each target has a cell, and is measuring another", catch, every_s=0.1)
         self.before = self.cell_files()
-        return list(held.values())
+        return held
 
     def succeeds(self):
         self.tenant.kubectl("wait", f"benchmarkrun/{self.name}", "--for=condition=Finished", "--timeout=400s")
         status = self.status()
         assert status["phase"] == "Succeeded", status
         return self.is_whole([target["name"] for target in status["targets"]])
+
+    def measures_everything(self):
+        """For a run that shares its host on purpose, so that all of a target's cells may be invalid."""
+        self.tenant.kubectl("wait", f"benchmarkrun/{self.name}", "--for=condition=Finished", "--timeout=400s")
+        status = self.status()
+        assert {target.get("reason") for target in status["targets"]} <= {None, "NoValidCells"}, status
 
     def is_whole(self, targets):
         """Every planned cell has one row, with its requests and no others; cells from before `hold` are unchanged."""

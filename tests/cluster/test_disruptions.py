@@ -45,7 +45,7 @@ def was_resumed(run):
 
 
 def test_pod_evicted(run):
-    (server,) = run.apply().hold()
+    server = run.apply().hold()["gpu"]
     name = run.pods()[0]["metadata"]["name"]
     path = f"/api/v1/namespaces/{run.tenant.namespace}/pods/{name}/eviction"
     admin.kubectl("create", "--raw", path, "--filename=-", given=resource("Eviction", name, "policy/v1"))
@@ -55,7 +55,7 @@ def test_pod_evicted(run):
 
 
 def test_pod_preempted(run, new_tenant):
-    (server,) = run.apply().hold()
+    server = run.apply().hold()["gpu"]
     node = run.pods()[0]["spec"]["nodeName"]
     admin.apply(resource("PriorityClass", "urgent", "scheduling.k8s.io/v1", value=1000))
     new_tenant().apply(resource("Pod", "urgent", spec=idle_pod(priorityClassName="urgent", **on(node))))
@@ -102,7 +102,7 @@ def test_a_pod_that_its_node_keeps_evicting_is_given_up(tenant, volume):
 
 
 def test_server_killed_in_a_cell(run):
-    (server,) = run.apply().hold()
+    server = run.apply().hold()["gpu"]
     with Path(f"/proc/{server.pid}/root/dev/shm/standin").open("r+b", buffering=0) as state:
         server.kill()
         state.write(b"00")  # a real driver frees the memory of a process that has died
@@ -121,7 +121,7 @@ def test_node_cut_off_while_its_pod_goes_on_writing(tenant, volume, request):
         "terminationGracePeriodSeconds": 1,
     }
     run = Run(tenant, volume, accelerators=[own_server(podTemplate={"spec": pod})], workload=LONG | {"repeats": 4})
-    (old,) = run.apply().hold()
+    old = run.apply().hold()["gpu"]
     assert run.pods()[0]["spec"]["nodeName"] == node
 
     def reconnect():
@@ -182,7 +182,7 @@ def test_operator_killed_in_a_reconcile(tenant, volume, request):
 
 
 def test_operator_upgraded(run):
-    (server,) = run.apply().hold()
+    server = run.apply().hold()["gpu"]
     before, operator = uids(run.jobs() + run.pods()), uids(kube.operator_pods())
     kube.install_operator("--set=image.tag=next")
     assert uids(kube.operator_pods()).isdisjoint(operator)
@@ -193,7 +193,7 @@ def test_operator_upgraded(run):
 
 
 def test_api_server_restarted(run, operator):
-    (server,) = run.apply().hold()
+    server = run.apply().hold()["gpu"]
     before, process = uids(run.jobs() + run.pods()), processes("operator", "--port=8080")
     psutil.Process(int((kube.STATE / "apiserver.pid").read_text())).kill()
     try:
@@ -210,7 +210,7 @@ def test_api_server_restarted(run, operator):
 def test_volume_full_then_freed(tenant):
     volume = tenant.claim("results", folder=kube.STATE / "volumes/small")
     run = Run(tenant, volume, tenant.namespace, workload=LONG)
-    (server,) = run.apply().hold()
+    server = run.apply().hold()["gpu"]
     with pytest.raises(OSError, check=lambda error: error.errno == errno.ENOSPC):
         (volume / "ballast").write_bytes(bytes(32 << 20))
     server.resume()
@@ -221,7 +221,7 @@ def test_volume_full_then_freed(tenant):
 
 
 def test_deleting_a_run_with_the_operator_gone_frees_the_node_and_keeps_the_results(run, new_tenant):
-    (server,) = run.apply().hold()
+    server = run.apply().hold()["gpu"]
     neighbour = new_tenant()
     neighbour.apply(resource("Pod", "waiting", spec=idle_pod(**on(run.pods()[0]["spec"]["nodeName"]))))
     kube.uninstall_operator()

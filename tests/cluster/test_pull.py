@@ -28,7 +28,7 @@ def test_during_a_run_on_a_read_write_once_claim_and_after_it_is_deleted(operato
         assert not pull_objects(tenant)
         return done
 
-    (server,) = run.apply().hold()
+    server = run.apply().hold()["gpu"]
     assert pull().returncode == 0
     assert len(pd.read_parquet(tmp_path / "out/cells")) == len(run.before)
     placed = [event["message"].split()[-1] for event in tenant.find("events", "--field-selector=reason=Scheduled")]

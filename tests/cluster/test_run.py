@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("operator")
 
 def test_two_targets_each_have_a_node_to_themselves(tenant, new_tenant, volume):
     run = Run(tenant, volume, accelerators=[own_server("a"), own_server("b")], workload=LONG).apply()
-    servers = run.hold(targets=2)
+    servers = run.hold(targets=2).values()
     assert sorted(pod["spec"]["nodeName"] for pod in run.pods()) == list(kube.NODES)
 
     neighbour = new_tenant()

@@ -6,11 +6,12 @@ import json
 import pytest
 
 from tests.controller.tenant import cluster_manifest, outcome
+from wattbench.api import labels
 from wattbench.api.pod import Progress
 from wattbench.api.status import MAX_MESSAGE_BYTES
 from wattbench.controller import status, tasks
 from wattbench.controller.decide import decide
-from wattbench.controller.jobs import job_labels
+from wattbench.controller.jobs import RunnerImage, build, job_labels
 from wattbench.controller.objects import Exit, Job, Pod, Run, timestamp, work_of
 from wattbench.controller.observations import Claim, Observations, Refusal, Warned
 
@@ -294,3 +295,19 @@ def test_the_third_eviction_under_pressure_fails_the_target_even_if_the_pods_are
     assert (run.status.phase, run.status.reason) == ("Failed", "PodEvicted")
     assert step(run, jobs, pods).delete == jobs
     assert step(a_run(decision, retry=1)).status.targets[0].failed_pods is None
+
+
+def test_a_job_from_before_an_upgrade_is_left_to_work_and_made_anew_if_it_fails():
+    run = a_run()
+    body = build(run.pipelines[0].tasks[-1], RunnerImage())
+    body["metadata"] |= {"uid": body["metadata"]["name"], "creationTimestamp": timestamp(NOW)}
+    new = dataclasses.replace(Job.read(body), owner="run", failure="")
+    del body["metadata"]["labels"][labels.MADE_BY]
+    old = dataclasses.replace(Job.read(body), owner="run")
+    assert step(run, [old], [a_pod(run)]).delete == []
+
+    old = dataclasses.replace(old, failure="")
+    replaced = step(run, [old])
+    assert (replaced.delete, replaced.status.phase) == ([old], "Pending")
+    assert created(step(a_run(replaced))) == ["a.gpu"]
+    assert step(a_run(replaced), [new]).status.phase == "Failed"

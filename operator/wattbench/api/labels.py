@@ -11,6 +11,7 @@ RUN = f"{GROUP}/run"
 MODEL = f"{GROUP}/model"
 VARIANT = f"{GROUP}/variant"
 RETRY = f"{GROUP}/retry"  # spec.retry when the Job was created
+MADE_BY = f"{GROUP}/release"  # of a Job: the RELEASE that made it, and whose runner it has
 ROLE = f"{GROUP}/role"  # a stage, or one of EXEMPT_ROLES
 EXEMPT_ROLES = ("operator", "pull")  # nearly idle, so they may share a benchmark's node
 TARGET = f"{GROUP}/target"  # an annotation of each pod: its plan.Target, as JSON
@@ -27,4 +28,5 @@ NATIVE_SIDECARS = dict.fromkeys(
 
 USER_ID = 65532  # also the group that owns what pods write
 OPENSHIFT_API = "security.openshift.io/v1"  # a cluster that serves it assigns ids itself, and refuses ours
-DEFAULT_IMAGE = f"wattbench:{version('wattbench')}"
+RELEASE = version("wattbench")
+DEFAULT_IMAGE = f"wattbench:{RELEASE}"

@@ -194,7 +194,8 @@ class _Pass:
         return report.of("Pending", gang.given_back(back_at, pods, report.recorded), job=job.name)
 
     def _fail(self, task: Task, job: Job, pod: Pod | None, report: status.Report) -> TargetStatus:
-        if job.retry == self.spec.retry:
+        # An older runner cannot open a folder that a newer one has written to, so its failure is not the target's.
+        if job.retry == self.spec.retry and not job.outdated:
             cause = diagnosis.failure(task, job, pod)
             return report.of("Failed", cause, job=job.name, pod=pod, progress=diagnosis.outcome(pod))
         self.replace.add(job.name)

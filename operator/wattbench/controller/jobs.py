@@ -57,13 +57,14 @@ def network_policy(task: Task) -> Object | None:
 def build(task: Task, runner: RunnerImage, owner: Owner | None = None, *, openshift: bool = False) -> Object:
     """Raises InputError if the user's pod template cannot be merged."""
     queue = task.spec.scheduling.queue_name
+    origin = {labels.RETRY: str(task.spec.retry), labels.MADE_BY: labels.RELEASE}
     indexed = {"completionMode": "Indexed", "completions": task.nodes, "parallelism": task.nodes}
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",
         "metadata": {
             "name": task.name,
-            "labels": job_labels(task) | {labels.RETRY: str(task.spec.retry)} | ({KUEUE_LABEL: queue} if queue else {}),
+            "labels": job_labels(task) | origin | ({KUEUE_LABEL: queue} if queue else {}),
         },
         "spec": {
             "suspend": queue is not None,  # Kueue resumes it, and owns this field from then on

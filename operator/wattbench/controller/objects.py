@@ -112,6 +112,7 @@ class Job:
     complete: bool = False
     failure: str | None = None
     size: int = 1  # pods that work at once
+    outdated: bool = False  # another release made it
 
     @property
     def finished(self) -> bool:
@@ -133,6 +134,7 @@ class Job:
             complete="Complete" in holding,
             failure=holding["Failed"].get("message", "") if "Failed" in holding else None,
             size=body["spec"].get("completions") or 1,
+            outdated=metadata["labels"].get(labels.MADE_BY) != labels.RELEASE,
         )
 
 
