@@ -10,4 +10,4 @@ def test_help_imports_no_heavy_library(wattbench):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "measure" in done.stdout
     assert "typer" in imported
-    assert not imported & {"pandas", "pyarrow", "kubernetes", "matplotlib", "numpy"}
+    assert not imported & {"pandas", "pyarrow", "kopf", "matplotlib", "numpy"}

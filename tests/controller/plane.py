@@ -63,7 +63,7 @@ class Plane:
         self.etcd_port, self.peer_port, self.port = free_ports(3)
         self.url = f"https://127.0.0.1:{self.port}"
         self.token = secrets.token_hex(16)
-        authority = trustme.CA()
+        self.authority = authority = trustme.CA()
         authority.cert_pem.write_to_path(folder / "ca.pem")
         authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "server.pem")
         key = ec.generate_private_key(ec.SECP256R1()).private_bytes(
@@ -114,6 +114,7 @@ class Plane:
             "endpoint-reconciler-type": "none",
             "tls-cert-file": "server.pem",
             "tls-private-key-file": "server.pem",
+            "client-ca-file": "ca.pem",
             "token-auth-file": "tokens.csv",
             "authorization-mode": "RBAC",
             "enable-admission-plugins": "OwnerReferencesPermissionEnforcement",

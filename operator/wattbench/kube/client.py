@@ -1,7 +1,8 @@
-"""Calls the API server with plain JSON. The generated models would refuse fields newer than the library."""
+"""Calls the API server with plain JSON. It logs in again when its credentials expire or are refused."""
 
+import asyncio
 import json
-import os
+import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any, Self
@@ -9,12 +10,11 @@ from urllib.parse import urlencode
 
 import aiohttp
 import kopf
-from kubernetes.aio import client, config
 
 from wattbench.api import labels
-from wattbench.api.errors import InputError
 from wattbench.controller.jobs import Object
 from wattbench.kube import metrics
+from wattbench.kube.login import Login, LoginError, log_in
 
 TIMEOUT_S = 30
 PAGE = 250
@@ -26,7 +26,7 @@ class ApiError(Exception):
         self.status, self.message = status, message
 
 
-CALL_ERRORS = (ApiError, aiohttp.ClientError, TimeoutError)
+CALL_ERRORS = (ApiError, LoginError, aiohttp.ClientError, TimeoutError)
 
 
 @dataclass(frozen=True)
@@ -50,57 +50,56 @@ CLAIMS = Resource("", "v1", "persistentvolumeclaims")
 
 
 class Client:
-    def __init__(self, configuration: Any) -> None:
-        self._configuration = configuration
-        self._api: Any = client.ApiClient(configuration)
+    def __init__(self, login: Login) -> None:
+        self._session = aiohttp.ClientSession(trust_env=login.info.trust_env)
+        self._renewing = asyncio.Lock()
+        self._login, self._tls = login, login.info.as_ssl_context()
 
     @classmethod
     async def connect(cls) -> Self:
-        """With the pod's service account, or else with the user's kubeconfig."""
-        configuration = client.Configuration()
-        try:
-            if "KUBERNETES_SERVICE_HOST" in os.environ and "KUBECONFIG" not in os.environ:
-                config.load_incluster_config(configuration)  # type: ignore[no-untyped-call]
-            else:
-                await config.load_kube_config(  # type: ignore[no-untyped-call]
-                    client_configuration=configuration, persist_config=False
-                )
-        except config.ConfigException as error:
-            raise InputError(f"cannot log in to a cluster: {error} Set KUBECONFIG, or run in a pod.") from None
-        return cls(configuration)
+        return cls(await log_in())
 
     async def close(self) -> None:
-        await self._api.close()
-
-    async def _authorization(self) -> str | None:
-        """Rereads a rotated token."""
-        value: str | None = await self._configuration.get_api_key_with_prefix("BearerToken")
-        return value
+        await self._session.close()
 
     async def login(self, **_: Any) -> kopf.ConnectionInfo:
-        """Gives kopf the same server and credentials. It asks again when its token is refused."""
-        scheme, _space, token = (await self._authorization() or "").strip().partition(" ")
-        return kopf.ConnectionInfo(
-            server=self._configuration.host,
-            ca_path=self._configuration.ssl_ca_cert,
-            insecure=not self._configuration.verify_ssl,
-            certificate_path=self._configuration.cert_file,
-            private_key_path=self._configuration.key_file,
-            scheme=scheme or None,
-            token=token or None,
-            trust_env=True,  # as this client does
-        )
+        """Gives kopf the same server and credentials. It asks again when they are refused."""
+        return (await log_in()).info
+
+    async def _renew(self, stale: Login) -> None:
+        async with self._renewing:
+            if self._login is stale:
+                login = await log_in()
+                self._login, self._tls = login, login.info.as_ssl_context()
 
     async def read(self, method: str, path: str, body: Any = None, timeout_s: float = TIMEOUT_S, **query: Any) -> bytes:
+        if time.time() >= self._login.good_until:
+            await self._renew(self._login)
+        login = self._login
+        try:
+            return await self._send(method, path, body, timeout_s, query)
+        except ApiError as error:
+            if error.status != 401:
+                raise
+        await self._renew(login)
+        return await self._send(method, path, body, timeout_s, query)
+
+    async def _send(self, method: str, path: str, body: Any, timeout_s: float, query: Object) -> bytes:
+        info = self._login.info
         headers = {
             "Content-Type": "application/json-patch+json" if method == "PATCH" else "application/json",
             "User-Agent": "wattbench",
         }
-        if authorization := await self._authorization():
-            headers["Authorization"] = authorization.strip()
-        url = f"{self._configuration.host}{path}?{urlencode({k: v for k, v in query.items() if v is not None})}"
-        response = await self._api.call_api(method, url, headers, body, _request_timeout=timeout_s)
-        data: bytes = await response.read()
+        async with self._session.request(
+            method,
+            f"{info.server}{path}?{urlencode({k: v for k, v in query.items() if v is not None})}",
+            json=body,
+            headers=headers | info.as_http_headers(),
+            ssl=self._tls,
+            proxy=info.proxy_url,
+            timeout=aiohttp.ClientTimeout(timeout_s),
+        ) as response:
+            data = await response.read()
         metrics.API_REQUESTS.labels(method, response.status).inc()
         if response.status >= 400:
             try:
