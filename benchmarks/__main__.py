@@ -25,10 +25,11 @@ OPTIONS = {
     "report": [],
     "node_time": [],
     "nodes": [],
+    "kill_pods": [],
     "upgrade": [],
 }
 # Those that need the test cluster, and the commit of any release whose image they need too.
-IMAGES = {"node_time": "", "nodes": "", "upgrade": "6088884"}
+IMAGES = {"node_time": "", "nodes": "", "kill_pods": "", "upgrade": "6088884"}
 ON_THE_TEST_CLUSTER = """
     scripts/cluster/install && scripts/cluster/images "$0" && scripts/cluster/up || exit
     trap scripts/cluster/down EXIT

@@ -1,8 +1,10 @@
 """The test cluster, as its administrator and as the tenant of a namespace. Tests run inside its namespaces."""
 
+import contextlib
 import json
 import os
 import re
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -75,6 +77,15 @@ def offer_devices():
         "the nodes offer devices",
         lambda: all(DEVICES.items() <= node["status"]["allocatable"].items() for node in admin.find("nodes")),
     )
+
+
+@contextlib.contextmanager
+def api_server_down():
+    os.kill(int((STATE / "apiserver.pid").read_text()), signal.SIGKILL)
+    try:
+        yield
+    finally:
+        admin.run(ROOT / "scripts/cluster/apiserver")
 
 
 def make_namespace(name, level="restricted"):

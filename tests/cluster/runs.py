@@ -9,7 +9,7 @@ import pandas as pd
 import psutil
 
 from tests.builders import manifest
-from tests.cluster.kube import until
+from tests.cluster.kube import admin, resource, until
 
 SMALL = {"cpu": "1", "memory": "1Gi", "sharedMemory": "64Mi"}
 # Replies so long that the milliseconds which a busy host adds to a send leave a cell valid.
@@ -62,6 +62,10 @@ class Run:
 
     def pods(self):
         return self.tenant.find("pods", f"--selector=wattbench.dev/run={self.name}")
+
+    def evict(self, pod):
+        path = f"/api/v1/namespaces/{self.tenant.namespace}/pods/{pod}/eviction"
+        admin.kubectl("create", "--raw", path, "--filename=-", given=resource("Eviction", pod, "policy/v1"))
 
     def table(self, name):
         return pd.read_parquet(self.folder / name)

@@ -46,9 +46,7 @@ def was_resumed(run):
 
 def test_pod_evicted(run):
     server = run.apply().hold()["gpu"]
-    name = run.pods()[0]["metadata"]["name"]
-    path = f"/api/v1/namespaces/{run.tenant.namespace}/pods/{name}/eviction"
-    admin.kubectl("create", "--raw", path, "--filename=-", given=resource("Eviction", name, "policy/v1"))
+    run.evict(run.pods()[0]["metadata"]["name"])
     let_it_stop(server)
     run.succeeds()
     was_resumed(run)
@@ -195,12 +193,9 @@ def test_operator_upgraded(run):
 def test_api_server_restarted(run, operator):
     server = run.apply().hold()["gpu"]
     before, process = uids(run.jobs() + run.pods()), processes("operator", "--port=8080")
-    psutil.Process(int((kube.STATE / "apiserver.pid").read_text())).kill()
-    try:
+    with kube.api_server_down():
         server.resume()
         until("the pod has ended, unobserved", lambda: run.table("attempts").outcome.tolist() == ["Succeeded"])
-    finally:
-        admin.run(kube.ROOT / "scripts/cluster/apiserver")
     run.succeeds()
     operator.since = datetime.now(UTC)  # an API server that is starting refuses everyone, until it has read the roles
     assert uids(run.jobs() + run.pods()) == before
