@@ -1,13 +1,12 @@
 """Ends pods at random moments on the test cluster, and checks the results folder throughout, as kill_resume does.
 
 A mix runs on two nodes, and then a tune on one. A pod is killed, deleted or evicted while it starts, commits or
-measures. Within two seconds of that, the operator or the API server may be killed too. A target that has used up its
-pods is retried, as a user would.
+measures. Within two seconds of that, the operator or the API server may be killed too. Kubernetes doubles its pause
+after each pod that a Job loses, so every third time the whole Job is deleted.
 Run from the repository's root, as root: python -m benchmarks kill_pods, which also brings the test cluster up and down.
 """
 
 import argparse
-import itertools
 import random
 import secrets
 import tempfile
@@ -32,19 +31,9 @@ MOMENTS = {
 }
 
 
-def has_succeeded(run):
-    """Retries a run that has failed."""
-    status, spec = run.status(), run.manifest["spec"]
-    if status.get("phase") == "Failed" and status["observedRetry"] == spec.get("retry", 0):
-        print(f"retrying after {status['reason']}: {status['message']}", flush=True)
-        spec["retry"] = status["observedRetry"] + 1
-        run.apply()
-    return status.get("phase") == "Succeeded"
-
-
 def runners(run):
     """Each pod's name and main process, the leader's first, once all run."""
-    assert not has_succeeded(run), "the run ended before its kills"
+    assert (status := run.status()).get("phase") not in ("Succeeded", "Failed"), status
     found = {}
     pods = [pod["metadata"] for pod in run.pods() if "deletionTimestamp" not in pod["metadata"]]
     for process in processes("wattbench.runner", "measure"):
@@ -75,30 +64,41 @@ def kill_api_server():
     until("it has read the roles", lambda: admin.may("list", "pods", "--as=system:kube-scheduler"))
 
 
-def exercise(run, kills, generator, counts):
+def end(run, pod, process, way):
+    if way == "killed":
+        process.kill()
+    elif way == "evicted":
+        run.evict(pod)
+    elif way == "deleted":
+        run.tenant.kubectl("delete", "pod", pod, "--wait=false")
+    else:
+        run.tenant.kubectl("delete", "jobs", f"--selector=wattbench.dev/run={run.name}", "--wait=false")
+
+
+def faults(generator, rounds):
+    for _ in range(rounds):
+        ways = "killed", generator.choice(["killed", "deleted", "evicted"]), "deleted with its Job"
+        others = generator.sample([None, kill_operator, generator.choice([kill_operator, kill_api_server])], 3)
+        yield from zip(generator.sample(list(MOMENTS), 3), ways, others, strict=True)
+
+
+def exercise(run, rounds, generator, counts):
     folder = kill_resume.Folder(run.apply().folder)
-    for moment in itertools.islice(itertools.cycle(MOMENTS), kills):
-        pods = until("its pods run", lambda: runners(run), 300)
-        name, process = pods[index := generator.randrange(len(pods))]
-        way = generator.choice(["killed", "killed", "deleted", "evicted"])
+    for moment, way, also in faults(generator, rounds):
+        pods = until("its pods run", lambda: runners(run))
+        index = generator.randrange(len(pods))
         wait_for_moment(folder, moment, generator)
-        if way == "killed":
-            process.kill()
-        elif way == "deleted":
-            run.tenant.kubectl("delete", "pod", name, "--wait=false")
-        else:
-            run.evict(name)
-        if also := generator.choice([None, None, kill_operator, kill_operator, kill_operator, kill_api_server]):
+        end(run, *pods[index], way)
+        happened = [f"{'member' if index else 'leader'} {way}"]
+        if also:
             time.sleep(2 * generator.random())
             also()
-        process.wait(60)
+            happened.append(also.__name__.replace("_", " "))
+        pods[index][1].wait(60)
         folder.check()
-        happened = [f"{'member' if index else 'leader'} {way}", *([also.__name__.replace("_", " ")] if also else [])]
-        print(
-            f"{run.name}, {moment}: {', '.join(happened)}; {len(folder.files('cells', '.parquet'))} cells", flush=True
-        )
+        print(f"{run.name}, {moment}: {', '.join(happened)}", flush=True)
         counts.update(happened)
-    until("it has ended", lambda: has_succeeded(run), 400, every_s=1)
+    run.measures_everything()
     folder.check()
     folder.check_finished()
     counts["cells"] += len(folder.files("cells", ".parquet"))
@@ -107,7 +107,7 @@ def exercise(run, kills, generator, counts):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--kills", type=int, default=8, help="of the mix; the tune gets half as many")
+    parser.add_argument("--rounds", type=int, default=3, help="of three faults in the mix; the tune gets one")
     parser.add_argument("--seed", type=int, default=0)
     options, counts = parser.parse_args(), Counter()
     generator = random.Random(options.seed)
@@ -117,13 +117,13 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         tenant = kube.Tenant(f"kills-{secrets.token_hex(3)}", Path(scratch))
         volume = tenant.claim("results")
-        mix = kill_resume.Mix(Path(scratch) / "mix", repeats=options.kills)
+        mix = kill_resume.Mix(Path(scratch) / "mix", repeats=options.rounds + 2)
         spec = mix.spec() | {"accelerators": [accelerator(server=server)], "models": on_both_nodes()}
-        mix.check_outcome(exercise(Run(tenant, volume, "mix", **spec), options.kills, generator, counts))
+        mix.check_outcome(exercise(Run(tenant, volume, "mix", **spec), options.rounds, generator, counts))
         tune = kill_resume.Tune(Path(scratch) / "tune", repeats=2)
         spec = tune.spec() | {"accelerators": [accelerator("a", "CPU", server=server)]}
         spec["workload"]["outputTokens"] = [8]
-        tune.check_outcome(exercise(Run(tenant, volume, "tune", **spec), options.kills // 2, generator, counts))
+        tune.check_outcome(exercise(Run(tenant, volume, "tune", **spec), 1, generator, counts))
     for what, count in sorted(counts.items()):
         print(f"{count:6d} {what}")
     print("Nothing committed was lost, changed or repeated.")
