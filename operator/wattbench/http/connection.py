@@ -27,6 +27,8 @@ _SO_TIMESTAMPNS = 35
 _TIMESPEC = struct.Struct("ll")
 _STAMP_SPACE = socket.CMSG_SPACE(_TIMESPEC.size)
 _READ_SIZE = 65_536
+# A read has the stamp of the last packet that it reaches, so reads are small until the first token has come.
+_SMALL_READ, _MOST_SMALL_READS = 1024, 16
 _ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
 _RESET_WAIT_S = 0.1  # a server that closes with bytes unread sends a reset, once it gets to release the socket
 _POLL_S = 0.002
@@ -47,6 +49,7 @@ class Connection:
         self._parts: list[bytes] = []
         self._complete = self._keep_alive = self._delimited = self._answered = False
         self._length = 0  # of the latest request, on the wire
+        self._small_reads = 0  # that may yet be filled
         self._coding = b""
         self._inflater: zlib._Decompress | None = None
         self.on_body = self._parts.append  # the parser calls this for each chunk, so it must not be Python code
@@ -92,6 +95,7 @@ class Connection:
         self._reply, self._done = reply, self._loop.create_future()
         self._complete = self._delimited = self._answered = False
         self._coding, self._inflater = b"", None
+        self._small_reads = _MOST_SMALL_READS if reply.awaits_token else 0
         if self._tls:
             self._tls.write(request)
             request = self._outgoing.read()
@@ -143,11 +147,11 @@ class Connection:
         self._complete, self._keep_alive = self._parser.get_status_code() >= 200, self._parser.should_keep_alive()
 
     def _read(self) -> None:
-        reply = self._reply
+        reply, small = self._reply, self._small_reads
         try:
-            data, stamps, _, _ = self._socket.recvmsg(_READ_SIZE, _STAMP_SPACE)
+            data, stamps, _, _ = self._socket.recvmsg(_SMALL_READ if small else _READ_SIZE, _STAMP_SPACE)
             at = monotonic()
-            ended = not data
+            ended, filled = not data, small and len(data) == _SMALL_READ
             if self._tls and data:
                 data, ended = self._decrypt(self._tls, data)
             if reply is None:
@@ -166,8 +170,12 @@ class Connection:
         elif data:
             reply.stamped = False
         if parts := self._parts:
-            body = b"".join(parts)
-            reply.feed(self._inflate(body, reply) if self._coding else body, at)
+            if self._coding:
+                reply.feed(self._inflate(b"".join(parts), reply), at)
+            elif len(parts) == 1:
+                reply.feed(parts[0], at)
+            else:
+                reply.feed_chunks(parts, at)
             parts.clear()
         if self._complete or (ended and reply.status and not self._delimited):
             reply.end = at
@@ -179,6 +187,10 @@ class Connection:
             self._hung_up(monotonic() + _RESET_WAIT_S if at - reply.sent < _CROSSING_S else None)
         elif ended or reply.error:
             self.abort("CutOff", _CUT_OFF)
+        elif small:
+            self._small_reads = small - bool(filled) if reply.awaits_token else 0
+            if filled:  # at once, so that events whose packets the kernel has merged are seen to share a stamp
+                self._read()
         return None
 
     def _close_idle(self) -> None:

@@ -123,6 +123,14 @@ class Reply:
             wait = f"Retry-After: {self.retry_after}; " if self.retry_after else ""
             self.error, self.error_message = error, f"{wait}{message}"[:MAX_MESSAGE]
 
+    @property
+    def awaits_token(self) -> bool:
+        return False
+
+    def feed_chunks(self, chunks: list[bytes], at: float) -> None:
+        """As `feed`, with the bytes divided as HTTP divided them."""
+        self.feed(b"".join(chunks), at)
+
     def feed(self, data: bytes, at: float) -> None:
         """Takes the bytes of the body that arrived at one moment."""
 

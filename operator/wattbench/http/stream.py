@@ -12,6 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wattbench.http.events import Content, Counts, Event, Usage, decode, decode_whole
+from wattbench.http.repeats import plain_tokens
 from wattbench.http.replies import RATE_LIMITED, Reply, Whole, complaint
 
 MAX_EVENT = 2**24
@@ -21,6 +22,8 @@ _LEAST_GAP_S = 50e-6  # no model is as fast, so chunks that are closer than this
 _LUMP_SHARE = 0.1  # of a reply's time; a few bunches within it are one lump that the network has split
 _MERGED = 1.5  # tokens for each chunk, from which chunks are taken to have been joined
 _FEW_CHARACTERS = 3  # for each token; prose has more than four
+_MANY_CHUNKS = 24
+_CLOSING_CHUNKS = 4  # at most: the finish, the usage and [DONE], or the start of an event
 _SETTLED = array("d"), array("I"), array("I")  # shared, and never added to
 _PING = re.compile(rb'"?(ping|pong|keep[-_ ]?alive|heartbeat)"?', re.I)
 
@@ -49,6 +52,24 @@ class Stream(Whole):
     @property
     def generating_calls(self) -> Sequence[Reply]:
         return (self,)
+
+    @property
+    def awaits_token(self) -> bool:
+        return not self._sizes
+
+    def feed_chunks(self, chunks: list[bytes], at: float) -> None:
+        if len(chunks) >= _MANY_CHUNKS and self.status == 200:
+            self.feed(chunks[0], at)
+            chunks = chunks[1:]
+            if not self._rest and (run := plain_tokens(chunks[:-_CLOSING_CHUNKS])):
+                count = len(run.texts) - 1  # the last is decoded in full, for its usage
+                self._times += array("d", [at]) * count
+                self._sizes += array("I", list(map(len, run.texts[:count])))
+                self._totals += run.totals[:count]
+                if self._texts is not None:
+                    self._texts += run.texts[:count]
+                chunks = chunks[count:]
+        self.feed(b"".join(chunks), at)
 
     def feed(self, data: bytes, at: float) -> None:
         if self.status != 200:
