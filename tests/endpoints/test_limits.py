@@ -152,3 +152,16 @@ def test_a_rate_is_tried_although_one_user_who_never_pauses_met_the_limit(host, 
     assert lab.table("cells").offered_requests_per_s.notna().any()
     assert (pd.isna(row.capacity), pd.isna(row.capacity_high)) == (True, True)
     assert ("rate limit" in row.note, "missed the SLO" in row.note) == (True, False)
+
+
+def test_a_question_that_meets_a_429_is_asked_again_and_a_lasting_limit_stores_no_score(host):
+    server = host(ttft_s=0, tpot_s=0)
+    driver, _ = driver_for(server.url)
+    first = len(server.calls)
+    server.limit = lambda server, _: AT_ONCE if 1 <= len(server.calls) - first <= 4 else None
+    assert [reply.ok for reply in driver.ask(["One?", "Two?", "Three?"], 2)] == [True] * 3
+    assert [call.status for call in server.calls[first:]].count(429) == 4
+    server.limit = lambda *_: AT_ONCE
+    with pytest.raises(TargetError, match=r"a question was refused .* that is a rate limit") as refused:
+        driver.ask(["One?"], 2)
+    assert not refused.value.permanent

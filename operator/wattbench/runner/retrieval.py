@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from wattbench.http.replies import Reply
 from wattbench.inputs.queries import Query, passages
 from wattbench.results.layout import Row
-from wattbench.traffic.calls import Caller
+from wattbench.traffic.calls import Caller, answer
 from wattbench.traffic.driver import Driver
 from wattbench.verdicts import ENCODER_METHODS
 
@@ -38,7 +38,7 @@ async def _nearest(caller: Caller, queries: list[Query], pool: list[str]) -> lis
     vectors: dict[str, Vector] = {}
     errors: dict[str, Row] = {}
     for text in dict.fromkeys([*pool, *(query.text for query in queries)]):
-        if (reply := await caller.encode([text], monotonic(), keep=True)).ok:
+        if (reply := await _encode(caller, [text])).ok:
             vectors[text] = _unit(reply.output)
         else:
             errors[text] = _failed(reply)
@@ -61,7 +61,7 @@ async def _ranked(caller: Caller, queries: list[Query], pool: list[str]) -> list
     rows = []
     for query in queries:
         given = _candidates(query, pool)
-        reply = await caller.encode(given, monotonic(), query.text, keep=True)
+        reply = await _encode(caller, given, query.text)
         if reply.ok and not (reply.scores and sorted(reply.output) == sorted(given)):
             reply.fail("BadReply", "the results do not name each document once")
         if reply.ok:
@@ -71,6 +71,10 @@ async def _ranked(caller: Caller, queries: list[Query], pool: list[str]) -> list
         else:
             rows.append(_failed(reply))
     return rows
+
+
+async def _encode(caller: Caller, texts: list[str], *query: str) -> Reply:
+    return await answer(lambda: caller.encode(texts, monotonic(), *query, keep=True))
 
 
 def _best(query: Query, texts: list[str], scores: NDArray[Any]) -> Row:

@@ -24,6 +24,7 @@ _NO_SUCH_PATH = ("Http403", "Http404", "Http405")
 _SOON_ANSWERED = ("Reply with the single word OK, and nothing else.", "What is 2 + 2? Give only the number.\n")
 _ROOM_TO_END, _ROOM_TO_REASON = 16, 1024
 _RETRIES, _MOST_WAIT_S = 2, 60  # of an untimed request that meets a rate limit
+_QUESTION_RETRIES = 6  # their waits outlast a limit for each minute
 _REMEDIES = {
     "Http429": "that is a rate limit, so wait, or use a key with a higher one",
     **{f"Http{status}": "redirects are not followed, so give the final URL" for status in (301, 302, 303, 307, 308)},
@@ -96,11 +97,8 @@ class Caller:
 
     async def _patiently(self, call: Callable[[], Awaitable[Reply]]) -> Reply:
         """A rate limit must not pass for the server's answer to what a probe asks."""
-        retries = 0
-        while (reply := await call()).error == RATE_LIMITED:
-            if (retries := retries + 1) > _RETRIES or (wait_s := reply.retry_at - monotonic()) > _MOST_WAIT_S:
-                raise self._refusal(reply)
-            await asyncio.sleep(wait_s)
+        if (reply := await _past_limit(call, _RETRIES)).error == RATE_LIMITED:
+            raise self._refusal(reply)
         return reply
 
     async def negotiate(self, salt: str) -> Reply:
@@ -169,6 +167,25 @@ class Caller:
             is_free = self.terms.natural or never_forces(reply.fingerprint)
             if is_free or (in_doubt and await self._ignores_forcing(salt)):
                 self.dialect = replace(self.dialect, force_length=None)
+
+
+async def answer(call: Callable[[], Awaitable[Reply]]) -> Reply:
+    """The reply to a question. A score must not rest on just the questions that a rate limit let through."""
+    if (reply := await _past_limit(call, _QUESTION_RETRIES)).error == RATE_LIMITED:
+        message = f"a question was refused ({reply.error}: {reply.error_message}); {_REMEDIES[RATE_LIMITED]}"
+        raise TargetError("RequestRefused", message, permanent=False)
+    return reply
+
+
+async def _past_limit(call: Callable[[], Awaitable[Reply]], retries: int) -> Reply:
+    """Where the server does not say how long to wait, each wait is twice the last."""
+    for retry in range(retries):
+        if (reply := await call()).error != RATE_LIMITED:
+            return reply
+        if (wait_s := (reply.retry_at - monotonic()) * (1 if reply.retry_after else 2**retry)) > _MOST_WAIT_S:
+            return reply
+        await asyncio.sleep(wait_s)
+    return await call()
 
 
 def _ended_before(tokens: int, reply: Reply) -> bool:

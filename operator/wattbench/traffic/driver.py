@@ -21,7 +21,7 @@ from wattbench.http.service import Service, Traffic
 from wattbench.inputs.arrivals import Arrival
 from wattbench.inputs.prompt_files import Prompt
 from wattbench.plan import MAX_USERS, Cell
-from wattbench.traffic.calls import Caller, Terms
+from wattbench.traffic.calls import Caller, Terms, answer
 from wattbench.traffic.cast import Cast
 from wattbench.traffic.dialogue import FileDialogue, MixDialogue
 from wattbench.traffic.offer import dealer_for, least_requests, offer
@@ -94,18 +94,15 @@ class Driver:
     def ask(self, questions: Sequence[str], tokens: int, api: str | None = None) -> list[Reply]:
         """Answers of natural length, one at a time: from the whole workload, or from the target through `api`."""
 
+        def ask_one(callers: Callers, prompt: Prompt) -> Awaitable[Reply]:
+            if self.workload.steps and api is None:
+                return Session(self.workload.steps, tokens, new_salt(), forced=False).run(callers, prompt, monotonic())
+            caller = callers[self.probed_step or TARGET]
+            caller.api = api or caller.api
+            return caller.generate(prompt, tokens, monotonic(), new_salt(), forced=False, keep=True)
+
         async def ask_each(callers: Callers) -> list[Reply]:
-            replies: list[Reply] = []
-            for prompt in map(Prompt.of, questions):
-                if self.workload.steps and api is None:
-                    session = Session(self.workload.steps, tokens, new_salt(), forced=False)
-                    replies.append(await session.run(callers, prompt, monotonic()))
-                else:
-                    caller = callers[self.probed_step or TARGET]
-                    caller.api = api or caller.api
-                    reply = caller.generate(prompt, tokens, monotonic(), new_salt(), forced=False, keep=True)
-                    replies.append(await reply)
-            return replies
+            return [await answer(partial(ask_one, callers, Prompt.of(text))) for text in questions]
 
         return self._untimed(self._run(ask_each))
 
