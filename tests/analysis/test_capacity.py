@@ -31,27 +31,27 @@ def capacity(root):
 @pytest.mark.parametrize(
     ("loads", "held", "lower_bound", "confirmed", "note"),
     [
-        ({2: "y", 8: "yy", 9: "nn", 32: "n"}, 8, False, True, f"9 {MISSED}"),
-        ({8: "yy", 16: "nn"}, 8, True, True, f"16 {MISSED}"),
+        ({2: "y", 8: "yy", 9: "nn", 32: "n"}, 8, False, True, f"9 users {MISSED}"),
+        ({8: "yy", 16: "nn"}, 8, True, True, f"16 users {MISSED}"),
         ({8: "yy", 16: "yy"}, 16, True, True, "no heavier load gave a valid result"),
-        ({4: "nn", 8: "nn"}, None, False, True, f"even the lightest load, 4, {MISSED}"),
-        ({8: "yy", 9: "n"}, 8, False, False, f"9 {MISSED}; unconfirmed: 9 has one repeat"),
-        ({4: "yy", 8: "y?", 16: "nn"}, 4, True, True, f"16 {MISSED}"),
+        ({4: "nn", 8: "nn"}, None, False, True, f"even the lightest load, 4 users, {MISSED}"),
+        ({8: "yy", 9: "n"}, 8, False, False, f"9 users {MISSED}; unconfirmed: one repeat at 9 users"),
+        ({4: "yy", 8: "y?", 16: "nn"}, 4, True, True, f"16 users {MISSED}"),
         (
             {8: "yy", 9: "nn", 16: "y"},
             *(8, False, False),
-            f"9 {MISSED}; unconfirmed: 16 met the SLO although a lighter load missed it",
+            f"9 users {MISSED}; unconfirmed: 16 users met the SLO although a lighter load missed it",
         ),
-        ({8: "yy", 9: "EE"}, 8, False, True, "9 missed the SLO: 60 of 180 requests failed"),
-        ({8: "yy", 9: "yEE"}, 8, False, True, "9 missed the SLO: 60 of 240 requests failed"),
+        ({8: "yy", 9: "EE"}, 8, False, True, "9 users missed the SLO: 60 of 180 requests failed"),
+        ({8: "yy", 9: "yEE"}, 8, False, True, "9 users missed the SLO: 60 of 240 requests failed"),
         ({8: "yy", 9: "NN"}, 8, True, True, "no heavier load gave a valid result"),
-        ({4: "yy", 8: "YY", 9: "nn"}, 4, True, True, f"9 {MISSED}"),
-        ({8: "YY", 9: "NN"}, 8, False, False, f"INVALID; 9 {MISSED}; failed"),
-        ({2: "NN", 8: "yyNNN", 9: "nn"}, 8, False, True, f"9 {MISSED}"),
+        ({4: "yy", 8: "YY", 9: "nn"}, 4, True, True, f"9 users {MISSED}"),
+        ({8: "YY", 9: "NN"}, 8, False, False, f"INVALID; 9 users {MISSED}; failed"),
+        ({2: "NN", 8: "yyNNN", 9: "nn"}, 8, False, True, f"9 users {MISSED}"),
         (
             {8: "ff", 9: "nn"},
             *(None, False, True),
-            f"8 met the SLO on only 12 requests of the 59 that its percentile needs; 9 {MISSED}",
+            f"8 users met the SLO on only 12 requests of the 59 that its percentile needs; 9 users {MISSED}",
         ),
     ],
 )
@@ -147,10 +147,11 @@ def test_the_knee_is_given_only_where_it_was_seen(tmp_path, slots, loads, knee):
     assert capacity(tmp_path)["knee"] == knee
 
 
-def replicas(root, name, count, slots, loads=None, settings=None, **columns):
+def replicas(root, name, count, slots, loads=None, settings=None, endpoint=False, **columns):
     writer = Series(root, f"m.{name}", **{"replicas": count, "devices": count} | columns)
     writer.sweep(slots, loads or [2, slots, slots + 1, 2 * slots], slo_s=2.01, repeats=1)
-    writer.attempt(configuration=json.dumps({"variant": {"replicas": count} | (settings or {})}))
+    served = {"accelerator": {"endpoint": {"url": f"http://{name}"}}} if endpoint else {}
+    writer.attempt(configuration=json.dumps({"variant": {"replicas": count} | (settings or {})} | served))
 
 
 def test_scaling_is_the_measured_one_and_is_shown(tmp_path):
@@ -159,7 +160,7 @@ def test_scaling_is_the_measured_one_and_is_shown(tmp_path):
     results = wattbench.load(tmp_path)
     assert list(results.scaling["speedup"]) == [1, 2, 3]
     assert list(results.scaling["efficiency"]) == list(results.scaling["throughput_efficiency"]) == [1, 1, 0.75]
-    assert "m.x4 200 4 24 3.00x 75.0% 75.0% 25 missed the SLO" in " ".join(summary.render(results).split())
+    assert "m.x4 200 4 24 3.00x 75.0% 75.0% 25 users missed the SLO" in " ".join(summary.render(results).split())
 
 
 @pytest.mark.parametrize(("loads", "high"), [([8], None), ([8, 32], 31 / 16)])
@@ -179,8 +180,23 @@ def test_targets_that_differ_in_more_than_replicas_are_no_scaling_test(tmp_path,
 
 def test_endpoints_are_paired_by_name_and_invalid_ones_give_no_efficiency(tmp_path):
     for kind in ("bf16", "fp8"):
-        replicas(tmp_path, f"{kind}-x1", 1, 8, precision=None)
-        replicas(tmp_path, f"{kind}-x2", 2, 16, precision=None, valid=kind == "bf16")
+        replicas(tmp_path, f"{kind}-x1", 1, 8, endpoint=True)
+        replicas(tmp_path, f"{kind}-x2", 2, 16, endpoint=True, valid=kind == "bf16")
     rows = wattbench.load(tmp_path).scaling.set_index("name")
     assert list(rows["baseline"]) == ["m.bf16-x1"] * 2 + ["m.fp8-x1"] * 2
     assert pd.isna(rows.loc["m.fp8-x2", "efficiency"])
+
+
+def test_an_endpoint_of_another_name_neither_scales_from_one_nor_lowers_its_worth(tmp_path):
+    replicas(tmp_path, "h100", 1, 32, endpoint=True)
+    replicas(tmp_path, "l4-x4", 4, 40, endpoint=True)
+    replicas(tmp_path, "l4-2", 2, 20, endpoint=True)
+    results = wattbench.load(tmp_path)
+    assert list(results.scaling["baseline"]) == ["m.l4-2"] * 2
+    assert results.size(users=64).set_index("name").loc["m.h100", "replicas"] == 2
+
+
+def test_accelerators_whose_devices_are_unknown_are_not_taken_for_one_kind(tmp_path):
+    replicas(tmp_path, "x1", 1, 8, settings={"accelerator": "h100"})
+    replicas(tmp_path, "x2", 2, 16, settings={"accelerator": "l4"})
+    assert wattbench.load(tmp_path).scaling.empty

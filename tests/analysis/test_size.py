@@ -84,7 +84,7 @@ def test_open_loop_results_size_a_rate_and_not_users(tmp_path):
         writer.cell(200 * rate, 300, offered_requests_per_s=rate, slo_met=rate < 8)
     row = sized(tmp_path, rate=10)
     assert row["copies"] == 3
-    assert "8 missed the SLO" in row["note"] and "partial" in row["note"]
+    assert "8 users missed the SLO" in row["note"] and "partial" in row["note"]
     assert "give --rate" in sized(tmp_path, users=10)["note"]
 
 
@@ -167,7 +167,7 @@ def test_measured_poor_scaling_wrong_answers_and_encoders_are_shown(tmp_path):
     results = package.load(synthetic.showcase(tmp_path))
     notes = results.size(users=100).set_index("name")["note"]
     assert "counted at 88% of its capacity, as agent.h100-x4 scaled no better" in notes["agent.h100-x1"]
-    assert notes["agent.h100-x4"] == "29 missed the SLO: p95 latency 2.07 s is 1.05% over 2.05 s; WrongAnswers"
+    assert notes["agent.h100-x4"] == "29 users missed the SLO: p95 latency 2.07 s is 1.05% over 2.05 s; WrongAnswers"
     assert "not measured with this shape" in notes["encoder.h100"]
     encoder = results.size(users=8, at={"batch_size": 1}).set_index("name").loc["encoder.h100"]
     assert (encoder["unit"], encoder["units_per_s"]) == ("items", 800)

@@ -53,10 +53,12 @@ def _boundary(curve: Curve, points: Sequence[Row]) -> Row:
     above = [each for each in boundary.beyond if not held or each.load > held.load]
     missed = next((each for each in above if not each.met or each.load > boundary.ceiling), None)
     doubts = [
-        f"{exact(each.load)} has one repeat" for each in (held, *above[:1]) if each and len(each.cells) < LEAST_REPEATS
+        f"one repeat at {_named(curve, each)}"
+        for each in (held, *above[:1])
+        if each and len(each.cells) < LEAST_REPEATS
     ]
     if boundary.missed and (again := [each for each in above if each.load > boundary.missed.load and each.met]):
-        doubts.append(f"{exact(again[-1].load)} met the SLO although a lighter load missed it")
+        doubts.append(f"{_named(curve, again[-1])} met the SLO although a lighter load missed it")
     unlimited = [each for each in curve.closed_loops if not each.is_rate_limited]
     if held and curve.axis == RATE and not (unlimited and held.load <= most_finished(unlimited)):
         doubts.append("the server's saturated throughput was not measured")
@@ -88,11 +90,12 @@ def _extent(curve: Curve, missed: Evidence | None) -> Iterator[str]:
     boundary = curve.boundary
     if boundary.within and (thin := boundary.within[-1]) is not boundary.held:
         requests = f"{count(thin.requests, 'request')} of the {thin.requests_needed} that its percentile needs"
-        yield f"{exact(thin.load)} met the SLO on only {requests}"
+        yield f"{_named(curve, thin)} met the SLO on only {requests}"
     if missed and missed.is_rate_limited:
-        yield f"{exact(missed.load)} met a rate limit (429), so the server's own capacity is unknown"
+        yield f"{_named(curve, missed)} met a rate limit (429), so the server's own capacity is unknown"
     elif missed and not missed.met:
-        which = f"even the lightest load, {exact(missed.load)}," if missed is boundary.loads[0] else exact(missed.load)
+        which = _named(curve, missed)
+        which = f"even the lightest load, {which}," if missed is boundary.loads[0] else which
         yield f"{which} missed the SLO: {missed.shortfall}"
     elif missed or (boundary.held and boundary.is_tight):
         yield f"closed loops finished at most {number(boundary.ceiling)} requests/s"
@@ -100,9 +103,16 @@ def _extent(curve: Curve, missed: Evidence | None) -> Iterator[str]:
         how = "met a rate limit (429)" if lightest.is_rate_limited else f"missed the SLO: {lightest.shortfall}"
         yield f"even {count(int(lightest.load), 'request')} at a time {how}"
     elif boundary.beyond:
-        yield f"the repeats of {exact(boundary.beyond[0].load)} leave it in doubt"
+        yield f"the repeats of {_named(curve, boundary.beyond[0])} leave it in doubt"
     elif boundary.held:
         yield "no heavier load gave a valid result"
+
+
+def _named(curve: Curve, each: Evidence) -> str:
+    """A bare number would read as a count of requests."""
+    if curve.axis == USERS:
+        return count(int(each.load), "user")
+    return f"{exact(each.load)} requests/s" if curve.axis == RATE else f"speed {exact(each.load)}"
 
 
 def slo_text(point: Row) -> str:

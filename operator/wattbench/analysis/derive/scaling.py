@@ -1,6 +1,7 @@
 """Capacity against replicas, between targets that differ in nothing else that was recorded. Pure."""
 
 import json
+import re
 from difflib import SequenceMatcher
 from typing import Any
 
@@ -23,7 +24,7 @@ def scaling(selection: series.Selection, capacity: pd.DataFrame) -> pd.DataFrame
     settings = series.settings(selection)
     kinds = {
         row["name"]: _kind(row, settings.get(row["name"], {}))
-        for row in records(selection.targets, ["name", "devices", "replicas", *_ALIKE])
+        for row in records(selection.targets, ["name", "target", "devices", "replicas", *_ALIKE])
     }
     nodes = {row["name"]: row["nodes"] for row in records(selection.targets, ["name", "nodes"])}
     measured = [
@@ -44,11 +45,20 @@ def scaling(selection: series.Selection, capacity: pd.DataFrame) -> pd.DataFrame
 def _kind(target: Row, settings: dict[str, Any]) -> str:
     each = target["devices"] and target["replicas"] and target["devices"] / target["replicas"]
     fixed = {path: value for path, value in settings.items() if not path.startswith(_MAY_DIFFER)}
-    return json.dumps([each, [target[column] for column in _ALIKE], fixed], sort_keys=True)
+    hardware = target["device_model"] or settings.get("variant.accelerator")
+    if any(path.startswith("accelerator.endpoint") for path in settings):
+        hardware = _stem(target["target"], int(target["replicas"] or 1))
+    return json.dumps([each, [target[column] for column in _ALIKE], fixed, hardware], sort_keys=True)
+
+
+def _stem(target: str, replicas: int) -> str:
+    """Nothing but its name tells what is behind an endpoint: h100-x4 belongs with h100-x1, and not with l4-x1."""
+    count = rf"-?x{replicas}(?=-|$)|-{replicas}x?(?=-|$)|(?<=\.){replicas}x?-"
+    return re.sub(count, "", target).replace(".-", ".")
 
 
 def _nearest(row: Row, candidates: list[Row]) -> Row:
-    """Nothing but its name may tell what is behind an endpoint: fp8-x4 belongs with fp8-x1, not bf16-x1."""
+    """Several fit if, for example, two runs in one folder measured the same targets."""
     return max(candidates, key=lambda other: SequenceMatcher(None, row["name"], other["name"]).ratio())
 
 
