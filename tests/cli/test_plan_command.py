@@ -4,9 +4,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.builders import manifest
+from tests.builders import manifest, target
 from wattbench import plan
 from wattbench.api.manifest import read
+from wattbench.cli.forecast import check_files, forecast
 
 EXAMPLES = Path(__file__).parents[2] / "manifests"
 FILES = Path(__file__).parents[1] / "load/files"
@@ -112,3 +113,14 @@ def test_the_study_is_24_like_for_like_targets():
         assert gpu.variant.max_num_seqs == soc.variant.max_num_seqs in (1, 2, 4)
         assert gpu.variant.dtype == soc.variant.dtype == "float16"
         assert (gpu.workload.pattern, gpu.cell_count) == ("Burst", 6 * 5 * 3)
+
+
+def test_a_tune_over_a_searched_trace_takes_as_long_whatever_its_top_speed(tmp_path):
+    (tmp_path / "t.csv").write_text("time_s,input_tokens,output_tokens\n0,5,5\n360,5,5\n")
+    workload = {"pattern": "Trace", "trace": {"path": "t.csv"}, "outputTokens": None, "concurrency": None}
+    variant = {"name": "v", "accelerator": "cpu", "tune": {"parameters": {"maxNumSeqs": [4, 8]}}}
+    spec = {"workload": workload, "models": [{"name": "m", "source": "m", "variants": [variant]}]}
+    for top in (2, 100):
+        tuned = target(**spec, slo={"ttftSeconds": 1}, search={"maxSpeed": top})
+        found = forecast(tuned, check_files(tuned, tmp_path, on_cluster=False))
+        assert found["most_hours"] == pytest.approx(5 * 180 / 3600 + (3 * 10 + 2 * 24) * 0.1)

@@ -87,5 +87,5 @@ def test_plan_estimates_what_a_server_of_the_assumed_speed_counts(host, lab, wat
     workload = load | {"api": "Chat", "outputTokens": [10], "warmupRequests": None, "maxTotalTokens": 10**6}
     lab.run(manifest(workload=workload, accelerators=endpoint(f"{server.url}/v3")))
     planned = json.loads(wattbench("plan", "run.yaml", "--json").stdout)
-    assert planned["estimated_tokens"] == pytest.approx(server.billed, rel=0.35)
+    assert planned["estimated_tokens"] == pytest.approx(server.billed, rel=0.2)
     assert "its share of maxTotalTokens is 1,000,000" in " ".join(planned["notes"])

@@ -42,9 +42,15 @@ def forecast(target: Target, inputs: Inputs) -> dict[str, Any]:
     if tune := target.variant.tune:
         launches = min(tune.max_launches, 3 + prod(map(len, target.space.values.values())))
         listed, searches = len(target.points()), len(shapes) * bool(target.search)
-        trial, confirmation = searches * _TRIAL_CELLS or listed, searches * _CONFIRMING_CELLS + listed * MOST_REPEATS
-        cell_s = _RAMPS * seconds / max(1, cells)
-        most = (launches * TUNE_START_S + cell_s * ((launches - 2) * trial + 2 * confirmation)) / 3600
+        probe_s = listed_s = _RAMPS * seconds / max(1, cells)
+        if seconds and load.trace:  # its search ends near the speed that the server holds, however high it began
+            probe_s = inputs.trace[-1].time_s / min(1, (target.search and target.search.max_speed) or 1)
+            listed_s = sum(inputs.trace[-1].time_s / (each.trace_speed or 1) for each in target.points()) / (
+                listed or 1
+            )
+        trial_s = searches * _TRIAL_CELLS * probe_s or listed * listed_s
+        confirmation_s = searches * _CONFIRMING_CELLS * probe_s + listed * MOST_REPEATS * listed_s
+        most = (launches * TUNE_START_S + (launches - 2) * trial_s + 2 * confirmation_s) / 3600
     return {
         "name": target.name,
         "model": target.model.source,

@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
 from wattbench.api.workflow import GENERATIVE
 from wattbench.inputs.files import Inputs
 from wattbench.plan import Cell, Target
+from wattbench.runner.schedule.search import LEAST_ARRIVALS
 from wattbench.traffic.decks import MixDeck
+from wattbench.traffic.periods import usual_arrivals
 from wattbench.traffic.prompts import TAG_WORDS
 
 TTFT_S, TOKENS_PER_S = 0.5, 50  # of the server that is assumed
@@ -24,13 +27,16 @@ def tokens(target: Target, inputs: Inputs) -> int:
             top and _SEARCHED_SHARE * top for top in (search.max_concurrency, search.max_requests_per_second)
         )
         cells += _SEARCHED_CELLS * [
-            Cell(math.ceil(users) if users else None, rate, shape.input_tokens, shape.output_tokens, shape.batch_size)
+            replace(shape, concurrency=math.ceil(users))
+            if users
+            else replace(shape, offered_requests_per_s=rate, least_requests=LEAST_ARRIVALS)
             for shape in target.shapes()
         ]
     if target.workload.trace:
         return len(cells) * sum(each.input_tokens + each.output_tokens for each in inputs.trace)
     lengths = {shape: _lengths(target, inputs, shape) for shape in target.shapes()}
-    return round(sum(sum(each := lengths[cell.shape]) * _requests(target, cell, each[1]) for cell in cells))
+    warm_up = target.workload.warmup_requests * sum(lengths[cells[0].shape])
+    return round(warm_up + sum(sum(each := lengths[cell.shape]) * _requests(target, cell, each[1]) for cell in cells))
 
 
 def notes(forecasts: Sequence[Mapping[str, Any]]) -> list[str]:
@@ -49,8 +55,8 @@ def _requests(target: Target, cell: Cell, output: float) -> float:
     load, latency_s = target.workload, TTFT_S + output / TOKENS_PER_S
     cycle_s = latency_s + load.usual_think_s
     if rate := cell.offered_requests_per_s:
-        window = max(20, load.min_requests, rate * max(load.min_duration_seconds, 6 * latency_s))
-        return window + 10 + rate * (latency_s + cycle_s)
+        least = max(load.min_requests, cell.least_requests, rate * load.min_duration_seconds)
+        return usual_arrivals(least, rate * latency_s) + rate * load.usual_think_s
     users = cell.concurrency or 1
     draws = max(20, min(200, 10 * users / load.people_per_request)) if load.classes else 0
     window = max(load.min_requests, draws, users * math.ceil(max(1, load.min_duration_seconds / cycle_s)))

@@ -15,6 +15,14 @@ _LEVELLING_OFF = 0.85  # a backlog that grows by less than this share of its las
 _MOST_BLOCKS = 8
 
 
+def usual_arrivals(least_requests: float, in_flight: float) -> float:
+    """How many are sent to a server that holds the rate: the ramps, the window, and those until it is answered."""
+    size, ramps = poisson.block_size(least_requests), 1
+    if _LEAST_LATENCIES * in_flight > size:
+        size, ramps = poisson.block_size(_USUAL_LATENCIES * in_flight), 2
+    return ramps * in_flight + size + _COMPARED + in_flight
+
+
 class Periods:
     _ramp_end: int | None  # how many requests had been sent when the first of this block was answered
 

@@ -17,7 +17,7 @@ _FIRST_STRIDE = 1.3  # away from a load that is thought to be near; it is square
 _USER_STEP = 1.025
 _RATE_STEP = 1.045  # under 5% after rounding
 _RATE_STEPS = 158  # down to a thousandth of the top
-_LEAST_ARRIVALS, _LATENCIES = 160, 8  # in a Poisson probe
+LEAST_ARRIVALS, _LATENCIES = 160, 8  # in a Poisson probe
 _DRAWS_FOR_EACH_USER, _VARYING_LATENCIES = 8, 16  # near the boundary, where lengths vary
 _MOST_SETTLING = 1000  # arrivals
 _MISSES_ELASTICITY = 12  # near its capacity, a queue has about 12% more misses for 1% more load
@@ -100,7 +100,7 @@ def for_rates(curve: Curve, closed: Boundary, top: float | None) -> Probe | None
         settling = min(_MOST_SETTLING, 5 / (1 - min(MOST_UTILIZATION, load / ceiling)) ** 2)
         latencies = _VARYING_LATENCIES if curve.varies else _LATENCIES
         needed = 2 * near.requests_needed if near else 0
-        return Probe(load, math.ceil(max(_LEAST_ARRIVALS, needed, latencies * in_flight, settling)))
+        return Probe(load, math.ceil(max(LEAST_ARRIVALS, needed, latencies * in_flight, settling)))
 
     if top is None:
         return _thin(curve, lambda each: Probe(each.load, each.requests_needed - each.requests))
