@@ -169,3 +169,8 @@ def test_a_demand_that_cannot_be_read_says_where_and_why(example, tmp_path, name
     (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=re.escape(message)):
         package.load(example).fleet(tmp_path / name)
+
+
+def test_a_limit_in_milliseconds_is_not_passed_over(tmp_path):
+    (path := tmp_path / "demand.csv").write_text("model,users,TTFT (ms)\nllama,100,500\n")
+    assert demand_file.read(path, print)[0].figures["ttft"] == 0.5

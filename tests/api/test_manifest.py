@@ -59,6 +59,11 @@ def test_other_forms_give_the_same_run(read, form):
     assert read(SAME[form]) == read(GOOD)
 
 
+def test_an_exponent_is_a_number(read):
+    spec = read(GOOD + "  workload: {maxTotalTokens: 1e6}\n  slo: {tpotSeconds: 5E-02}\n").spec
+    assert (spec.workload.max_total_tokens, spec.slo.tpot_seconds) == (1_000_000, 0.05)
+
+
 def test_a_date_stays_text(read):
     assert read(GOOD + "      revision: 2025-01-31\n").spec.models[0].revision == "2025-01-31"
 

@@ -86,3 +86,8 @@ def test_an_error_speaks_of_flags(measure, flags, start):
 )
 def test_advice_during_a_run_speaks_of_flags(advice, reworded):
     assert in_flags(advice) == reworded
+
+
+def test_an_slo_in_a_workload_file_is_not_passed_over(measure, tmp_path):
+    (path := tmp_path / "w.yaml").write_text("workload: {preset: Rag}\nslo: {ttftSeconds: 1}\n")
+    assert "'slo' would not be used" in measure(UNUSED, "--workload", str(path))[1]

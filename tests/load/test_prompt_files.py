@@ -149,6 +149,8 @@ BAD = {
     "empty.txt": ("\n \n", "holds no prompts"),
     "sheet.xlsx": ("PK", "save it as .txt, .csv"),
     "cut.jsonl": (lines(A) + '{"prompt": "b', "line 2: Input data was truncated"),
+    "turns.csv": ("turns\n\"['One', 'Two']\"\n", "line 2: 'turns' is a list written as text"),
+    "fenced.jsonl": ('```json\n"a"\n```\n', "line 1: JSON is malformed: invalid character at '```json'"),
     "cut.json": ('[\n"a",\n"b" "c"]', "line 3: JSON is malformed"),
     "keyless.jsonl": (lines({"prompt": A}, {"body": B}), "line 2: must be an object with the key prompt"),
     "number.json": ('[{"prompt": 7}]', "entry 1: a prompt must be text"),

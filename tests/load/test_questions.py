@@ -22,6 +22,7 @@ MARKS = {
     ("exact", ".5"): ([".5"], ["5"]),
     ("exact", "!"): (["!"], ["", "."]),
     ("contains", "4"): (["It is 4.", "(4)", "pages 3-4", "- 4"], ["42", "4.5", "1,4", "-4", "is \u22124", "4th"]),
+    ("contains", "51.0"): (["It is 51.", "51.0"], ["51.5", "510"]),
     ("contains", "1234"): (["It is 1,234."], ["1,234.5", "11,234"]),
     ("contains", "New York"): (["in new\nyork.1"], ["New Yorker", "<think>New York, or perhaps"]),
     ("contains", "caf"): ([], ["caf\u00e9"]),
@@ -194,3 +195,9 @@ def test_a_run_asks_each_kind_as_it_stands_and_marks_it(serve, tmp_path):
     assert list(answers.correct) == [True, False, True, True, False]
     asked = next(body for body in bodies(url) if body["prompt"] == "say yes say")
     assert not asked.keys() & {"ignore_eos", "min_tokens"}
+
+
+def test_answers_that_pandas_wrote_as_text_are_refused(tmp_path):
+    (path := tmp_path / "q.csv").write_text("question,answers\nWho was it?,\"['Ann', 'Anne']\"\n")
+    with pytest.raises(InputError, match="line 2: 'answers' is a list written as text"):
+        read_questions(path)

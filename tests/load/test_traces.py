@@ -164,3 +164,9 @@ def test_a_run_replays_a_trace_file(serve, tmp_path):
         [0, 20, 40],
         [0.4, 300, 2],
     ]
+
+
+def test_hash_ids_that_numpy_cut_short_are_refused(tmp_path):
+    (path := tmp_path / "t.csv").write_text("time_s,input,output,hash_ids\n0,32000,5,[0 1 2 ... 1997 1998 1999]\n")
+    with pytest.raises(InputError, match="line 2: its hash_ids were cut short"):
+        read_trace(path, block_tokens=16)

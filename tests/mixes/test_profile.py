@@ -14,7 +14,8 @@ from tests.fakes.batching import Physics
 from tests.fakes.mixes import Traffic
 from tests.load import loading
 from tests.mixes.test_traces import write
-from wattbench.profile import histograms
+from wattbench.api.errors import InputError
+from wattbench.profile import histograms, sources
 
 
 def only_class(printed):
@@ -80,3 +81,12 @@ def test_a_trace_is_imitated_with_its_hit_rate(tmp_path, wattbench):
 def test_a_profile_fits_the_context_that_its_traffic_did(production, wattbench):
     assert only_class(wattbench("profile", production, "--max-tokens", 2048)).longest == 2048
     assert "the mean request is longer" in wattbench("profile", production, "--max-tokens", 900).stderr
+
+
+def test_saved_metrics_may_have_any_name_but_must_be_whole(production, tmp_path):
+    text = httpx.get(f"{production}/metrics", trust_env=False).text
+    (path := tmp_path / "metrics.log").write_text(text)
+    assert sources.observe(str(path), None, None, None).output.mean > 12
+    path.write_text(text.replace("vllm:request_generation_tokens_sum", "#"))
+    with pytest.raises(InputError, match=r"metrics\.log, .* vllm:request_generation_tokens lacks some of its lines"):
+        sources.observe(str(path), None, None, None)

@@ -17,16 +17,26 @@ Location = tuple[str | int, ...]
 
 _TOO_DEEP = f"nested beyond the limit of {MAX_DEPTH} levels; flatten it"
 _TAG = "tag:yaml.org,2002:"
+_EXPONENT = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?[eE][-+]?[0-9]+$")
 _JSON_TAGS = {_TAG + name for name in ("map", "seq", "str", "int", "float", "bool", "null", "merge")}
 
 
 class _Loader(yaml.CSafeLoader):
-    """Dates stay text, as they do for kubectl."""
+    """Dates stay text, and 1e6 is a number, as for kubectl."""
 
     yaml_implicit_resolvers = {
         first: [(tag, pattern) for tag, pattern in resolvers if tag in _JSON_TAGS]
         for first, resolvers in yaml.CSafeLoader.yaml_implicit_resolvers.items()
     }
+
+
+def _number(loader: Any, node: yaml.ScalarNode) -> float:
+    number = float(loader.construct_yaml_float(node))
+    return int(number) if _EXPONENT.match(node.value) and number.is_integer() and abs(number) < 2**53 else number
+
+
+_Loader.add_implicit_resolver(_TAG + "float", _EXPONENT, list("-+0123456789"))
+_Loader.add_constructor(_TAG + "float", _number)
 
 
 @dataclass(frozen=True)

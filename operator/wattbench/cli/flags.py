@@ -149,6 +149,8 @@ def _workload_in(path: Path) -> dict[str, Any]:
     found = [document.value for document in documents.read(path)]
     if len(found) != 1 or not isinstance(found[0], dict) or not isinstance(found[0].get("workload"), dict):
         raise InputError(f"--workload {path}: must hold one key, `workload`; give a whole manifest to `wattbench run`")
+    if others := [str(key) for key in found[0] if key != "workload"]:
+        raise InputError(f"--workload {path}: {others[0]!r} would not be used; give it in flags, or run a manifest")
     return dict(found[0]["workload"])
 
 

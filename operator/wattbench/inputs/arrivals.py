@@ -99,7 +99,9 @@ def _columns(table: Table) -> tuple[list[str], dict[str, list[object]], Ids]:
         for name, cells in columns.items():
             cells.append(record.values.get(name))
         places.append(record.place)
-        ids.add(record.values.get("hash_ids", []))
+        if isinstance(cell := record.values.get("hash_ids", []), str) and "..." in cell:  # as NumPy prints a long array
+            raise record.error("its hash_ids were cut short with '...'; save the trace as .parquet or .jsonl")
+        ids.add(cell)
     return places, columns, ids
 
 

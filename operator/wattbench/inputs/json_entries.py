@@ -10,9 +10,10 @@ from typing import Any
 import msgspec
 
 from wattbench.api.errors import InputError
-from wattbench.inputs.reading import MAX_ENTRY, NOT_UTF8, TOO_LONG, checked, fold, read_lines
+from wattbench.inputs.reading import MAX_ENTRY, NOT_UTF8, TOO_LONG, checked, excerpt, fold, read_lines
 
 _WRAPPERS = ("data", "items", "records", "rows", "prompts", "questions", "requests")
+_SHOWN = 20  # bytes from a fault
 _RESIDENT = 2**22  # bytes of the file that are read before their pages are given back
 
 
@@ -25,7 +26,7 @@ def json_entries(path: Path) -> Iterator[tuple[str, Any]]:
     data = memoryview(mapped)[3 if mapped[:3] == codecs.BOM_UTF8 else 0 :]
     if re.match(rb"\s*\[\s*[-0-9]", data):  # token ids, say; listing them would take 30 times the file's size
         raise InputError(f"{path}, entry 1: is a number; each entry must be text or an object")
-    place, decode = None, msgspec.json.Decoder().decode
+    place, current, decode = None, data, msgspec.json.Decoder().decode
     try:
         if (entries := _listed(data)) is not None:
             resident = len(data)
@@ -35,20 +36,22 @@ def json_entries(path: Path) -> Iterator[tuple[str, Any]]:
                 if (resident := resident + len(raw)) > _RESIDENT:
                     mapped.madvise(mmap.MADV_DONTNEED)
                     resident = 0
-                yield (place := f"entry {number}"), decode(raw)
+                yield (place := f"entry {number}"), decode(current := memoryview(raw))
         else:
             for number, line in enumerate(read_lines(path), 1):
                 if line := line.lstrip("\ufeff").strip():
-                    yield (place := f"line {number}"), decode(line)
+                    yield (place := f"line {number}"), decode(current := memoryview(line.encode()))
     except RecursionError:
         raise InputError(f"{path}, {place or 'line 1'}: is nested too deeply; flatten it") from None
     except UnicodeDecodeError:
         raise InputError(f"{path}, {place or 'line 1'}: {NOT_UTF8}") from None
     except msgspec.DecodeError as error:
-        if place is None:
-            offset = re.search(r"\(byte (\d+)\)", str(error))
-            place = f"line {_last_line(data[: int(offset[1])] if offset else data)}"
-        raise InputError(f"{path}, {place}: {error}; correct it, as a list or as one value on each line") from None
+        fault = str(error)
+        if offset := re.search(r"\(byte (\d+)\)", fault):
+            near = bytes(current[int(offset[1]) :][:_SHOWN]).decode(errors="replace")
+            fault = fault.replace(offset[0], f"at {excerpt(near)}")
+        place = place or f"line {_last_line(data[: int(offset[1])] if offset else data)}"
+        raise InputError(f"{path}, {place}: {fault}; correct it, as a list or as one value on each line") from None
 
 
 def _listed(data: memoryview) -> list[msgspec.Raw] | None:

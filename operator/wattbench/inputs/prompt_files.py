@@ -83,8 +83,10 @@ def _lines(path: Path) -> Iterator[Record]:
 
 def _prompt(row: Record) -> Prompt:
     value, later = row.values.get("prompt", []), list[str]()
+    if has_turns := records.fold(row.headings.get("prompt", "")) == "turns":
+        row.refuse_list_as_text("prompt")
     if isinstance(value, list) and value and isinstance(value[0], str):
-        if records.fold(row.headings["prompt"]) != "turns":
+        if not has_turns:
             raise row.error("holds a list of texts where one prompt belongs; give each prompt an entry of its own")
         value, later = value[0], [_text(row, turn) for turn in value[1:]]  # a question and its follow-ups (MT-Bench)
     if isinstance(value, list):

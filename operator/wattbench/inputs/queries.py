@@ -1,6 +1,5 @@
 """An encoder's questions: queries, each with the passages that answer it and any that are known not to."""
 
-import re
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -24,7 +23,6 @@ _OPTIONAL = {
     "label": ["label", "relevant", "relevance", "score"],
 }
 _LABELS = {**dict.fromkeys(("1", "1.0", "true", "yes"), True), **dict.fromkeys(("0", "0.0", "false", "no"), False)}
-_LIST_AS_TEXT = re.compile(r"""(?s)\[\s*(["'{].*)?\]""")
 
 
 @dataclass(frozen=True)
@@ -94,8 +92,7 @@ def _label(record: Record) -> bool:
 
 def _texts(record: Record, column: str) -> list[str]:
     value = record.values.get(column, [])
-    if isinstance(value, str) and _LIST_AS_TEXT.fullmatch(value):
-        raise record.error(f"{excerpt(record.headings[column])} is a list written as text; save the file as .jsonl")
+    record.refuse_list_as_text(column)
     listed = value if isinstance(value, list) else [value]
     texts = [each.get("text") if isinstance(each, dict) else each for each in listed]
     if not all(isinstance(text, str) for text in texts):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from wattbench.api.errors import InputError
 from wattbench.inputs import choices
-from wattbench.inputs.records import Note, Record, excerpt, read_texts, unheard
+from wattbench.inputs.records import Note, Record, excerpt, fold, read_texts, unheard
 
 MAX_QUESTIONS = 100_000
 
@@ -132,6 +132,8 @@ def _answers(record: Record) -> list[str]:
         raise record.error("needs a question, as text, and an expected answer, as text or a number")
     if isinstance(given, str) and re.match(r"""\s*\{\s*["'](text|answer_start)["']\s*:""", given):
         raise record.error("its answer is an object written as text; save the file as .jsonl")
+    if fold(record.headings["expected"]).startswith("answers"):  # under another name, a list may be the answer itself
+        record.refuse_list_as_text("expected")
     # A table with a gap in a column of whole numbers saves 4 as 4.0.
     whole = (int(answer) if isinstance(answer, float) and answer.is_integer() else answer for answer in answers)
     return list(dict.fromkeys(_regular(str(answer)) for answer in whole))
@@ -191,6 +193,8 @@ def _exact(answer: str, expected: str) -> bool:
 
 def _contains(answer: str, expected: str) -> bool:
     """As whole words and numbers: 4 is not in 42, 4.5 or -4."""
+    if (whole := re.fullmatch(r"(-?\d+)\.0+", expected)) and _contains(answer, whole[1]):  # as a table saves 4
+        return True
     if expected.isdecimal():
         answer = _NUMBER.sub(lambda found: found[0].replace(",", ""), answer)
     wanted = re.escape(_plain(expected) or expected)

@@ -41,6 +41,7 @@ _NAMES_SHOWN = 8
 _KEY_SETS = 64  # of JSON entries, for which the columns are not looked up again
 _SAMPLE = 200  # records that show what a column holds
 _ID = re.compile(r"(?i)#?[a-z_-]{0,32}\d{1,20}|[0-9a-f-]{16,64}")
+_LIST_AS_TEXT = re.compile(r"""(?s)\[\s*(["'{].*)?\]""")
 _PERSON = re.compile(r"[\w.@+'-]{1,64}(,? [\w.'-]{1,32}){0,2}")
 
 
@@ -52,6 +53,11 @@ class Record(msgspec.Struct, frozen=True):
 
     def error(self, text: str) -> InputError:
         return InputError(f"{self.path}, {self.place}: {text}")
+
+    def refuse_list_as_text(self, column: str) -> None:
+        """As pandas writes a list into a CSV file. It would pass for one text."""
+        if isinstance(value := self.values.get(column), str) and _LIST_AS_TEXT.fullmatch(value):
+            raise self.error(f"{excerpt(self.headings[column])} is a list written as text; save the file as .jsonl")
 
 
 def unheard(line: str) -> None:

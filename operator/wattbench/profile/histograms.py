@@ -41,6 +41,10 @@ def totals(text: str, model: str | None) -> Totals:
         raise InputError(
             f"the metrics have no histograms {_INPUT} and {_OUTPUT}; profile a trace of the server instead"
         )
+    for name in (_INPUT, _OUTPUT, _COMPUTED):
+        parts = {(f"{name}_count", None), (f"{name}_sum", None), (f"{name}_bucket", math.inf)}
+        if 0 < len(parts & found.keys()) < len(parts):
+            raise InputError(f"the histogram {name} lacks some of its lines; save all of /metrics again")
     return Counter({key: round(value) for key, value in found.items()})
 
 

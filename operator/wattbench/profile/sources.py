@@ -30,9 +30,12 @@ def observe(source: str, seconds: float | None, model: str | None, block_tokens:
     path = Path(source).expanduser()
     if seconds is not None:
         raise InputError("--seconds is for a running server; leave it out for a file")
-    if path.suffix.lower() in ("", ".txt", ".prom"):
+    if path.suffix.lower() not in records.TABLES:
         text = "".join(islice(records.read_lines(path), _MOST_LINES))
-        return histograms.observed(histograms.totals(text, model), None)
+        try:
+            return histograms.observed(histograms.totals(text, model), None)
+        except InputError as error:
+            raise InputError(f"{path}, read as a saved /metrics: {error}") from None
     return imitation.of_trace(read_trace(path, block_tokens=block_tokens))
 
 

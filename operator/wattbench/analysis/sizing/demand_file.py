@@ -22,11 +22,13 @@ MAX_MODELS = 1000
 Source = str | os.PathLike[str] | pd.DataFrame | Iterable[Mapping[str, Any]]
 
 _MODEL = {"model": ["model", "model name", "name"]}
+_TIMES = ("ttft", "tpot", "latency")
 _FIGURES = {
     "users": ["users", "concurrent users"],
     "rate": ["rate", "requests per second", "requests per s", "requests/s", "rps"],
     "think": ["think", "think seconds", "think s"],
-    **{name: [name, f"{name} seconds", f"{name} s"] for name in ("ttft", "tpot", "latency")},
+    **{name: [name, f"{name} seconds", f"{name} s"] for name in _TIMES},
+    **{f"{name}_ms": [f"{name} ms", f"{name} milliseconds"] for name in _TIMES},
     **{axis: [axis] for axis in SHAPE},
 }
 _WHOLE = ("users", *SHAPE)
@@ -117,6 +119,10 @@ def _wish(place: str, values: dict[str, Any], marks: Mapping[str, str | None]) -
         if number is None or not least <= number <= MOST_DEMAND or (name in _WHOLE and number % 1):
             kind = f"a {'whole ' * (name in _WHOLE)}number {'above' if least else 'from'} 0, up to {MOST_DEMAND:g}"
             raise InputError(f"{place}: {name} is {excerpt(cell)}; give {kind}")
+        if name.endswith("_ms"):
+            name, number = name.removesuffix("_ms"), number / 1000
+        if name in numbers:
+            raise InputError(f"{place}: gives {name} twice; keep one")
         numbers[name] = int(number) if name in _WHOLE else number
     given = [name for name in ("users", "rate") if name in numbers]
     if not given or all(numbers.get(name) for name in ("users", "rate")):
