@@ -8,7 +8,7 @@ operator=/opt/operator
 version=3.12
 packages=lib/python$version/site-packages
 # Only the operator and the analysis commands import these, so benchmark pods need not copy them.
-not_in_runtime=(aiohttp jinja2 kopf matplotlib pandas scipy)
+not_in_runtime=(aiohttp highspy jinja2 kopf matplotlib pandas)
 
 export SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt CONDA_OVERRIDE_GLIBC=2.28 MAMBA_ROOT_PREFIX=/tmp/mamba
 export UV_NO_CACHE=1 UV_LINK_MODE=copy PYTHONDONTWRITEBYTECODE=1 PATH=/build/bin:$PATH

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
+import highspy
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
-from scipy.optimize import Bounds, LinearConstraint, milp
 
 from wattbench.api.errors import TargetError
 
@@ -21,7 +20,6 @@ _GOOD_ENOUGH, _PROVEN = 0.02, 1e-6  # as gaps
 _WEIGHTS = (1e6, 0.01)
 _REMEDIES = 3
 _ROUNDING = 1e-9
-_INFEASIBLE = 2
 _WHOLE_DEMAND = 1000  # against which the solver's tolerance of a millionth is nothing
 
 
@@ -114,14 +112,14 @@ class _Program:
         self._most = np.array([*(most[each] for each in options), *(each.cards_for(most[each]) for each in split)])
 
         models = {model: row for row, model in enumerate(dict.fromkeys(option.model for option in options))}
-        rows, parts = sparse.lil_array((len(models) + len(split), len(unknowns))), 0
+        rows, parts = np.zeros((len(models) + len(split), len(unknowns))), 0
         for index, option in enumerate(options):
             rows[models[option.model], index] = _WHOLE_DEMAND * min(1, option.share)
             if option.cards % 1:
                 rows[len(models) + parts, index] = -option.cards
                 rows[len(models) + parts, len(options) + parts] = 1
                 parts += 1
-        self._covered = LinearConstraint(rows.tocsr(), lb=[_WHOLE_DEMAND * (1 - _ROUNDING)] * len(models) + rest)
+        self._covered = list(zip(rows, [_WHOLE_DEMAND * (1 - _ROUNDING)] * len(models) + rest, strict=True))
 
     def objective(self, goal: Goal) -> Vector:
         """The second aim weighs so little that it only breaks ties."""
@@ -137,18 +135,31 @@ class _Program:
 
     def minimize(self, total: Vector, limits: Limits) -> Packing | None:
         """None if there is no plan."""
-        rows = [self._covered, *(LinearConstraint(each, ub=most) for each, most in self._limited(limits))]
-        whole, bounds = np.ones(len(total), int), Bounds(0, self._most)
         for seconds in (SEARCH_S, PATIENCE_S):
-            gap = 0 if seconds == SEARCH_S else _GOOD_ENOUGH
-            options: Any = {"time_limit": seconds, "mip_rel_gap": gap}
-            found = milp(total, integrality=whole, bounds=bounds, constraints=rows, options=options)
-            if found.status == _INFEASIBLE:
+            solver = self._solver(total, limits)
+            solver.setOptionValue("time_limit", seconds)
+            solver.setOptionValue("mip_rel_gap", 0.0 if seconds == SEARCH_S else _GOOD_ENOUGH)
+            solver.run()
+            if solver.getModelStatus() == highspy.HighsModelStatus.kInfeasible:
                 return None
-            left = found.mip_gap or 0
-            if found.x is not None and (left <= _GOOD_ENOUGH or seconds == PATIENCE_S):
-                return Packing([round(count) for count in found.x[: len(self._options)]], left * (left > _PROVEN))
+            found, left = solver.getSolution(), solver.getInfo().mip_gap
+            if found.value_valid and (left <= _GOOD_ENOUGH or seconds == PATIENCE_S):
+                copies = [round(count) for count in found.col_value[: len(self._options)]]
+                return Packing(copies, left * (left > _PROVEN))
         raise TargetError("NoPlan", f"no plan was found in {PATIENCE_S:g} s, as the limits are so tight; raise one")
+
+    def _solver(self, total: Vector, limits: Limits) -> highspy.Highs:
+        solver, count = highspy.Highs(), len(total)  # type: ignore[no-untyped-call]
+        solver.silent()
+        unknowns = np.arange(count, dtype=np.int32)
+        solver.addVars(count, np.zeros(count), self._most.astype(float))
+        solver.changeColsCost(count, unknowns, total)
+        solver.changeColsIntegrality(count, unknowns, np.full(count, highspy.HighsVarType.kInteger, np.uint8))
+        rows = [(row, least, math.inf) for row, least in self._covered]
+        for row, least, most in rows + [(row, -math.inf, most) for row, most in self._limited(limits)]:
+            used = unknowns[row != 0]
+            solver.addRow(least, most, len(used), used, row[used])
+        return solver
 
     def _limited(self, limits: Limits) -> list[tuple[Vector, float]]:
         power = [] if limits.kw is None else [(self.totals["power"], limits.kw)]
