@@ -84,7 +84,7 @@ def test_open_loop_results_size_a_rate_and_not_users(tmp_path):
         writer.cell(200 * rate, 300, offered_requests_per_s=rate, slo_met=rate < 8)
     row = sized(tmp_path, rate=10)
     assert row["copies"] == 3
-    assert "8 users missed the SLO" in row["note"] and "partial" in row["note"]
+    assert "8 requests/s missed the SLO" in row["note"] and "partial" in row["note"]
     assert "give --rate" in sized(tmp_path, users=10)["note"]
 
 
