@@ -1,6 +1,13 @@
 """Derives the CRD and the JSON schema for editors from the pydantic models."""
 
+import ast
+import inspect
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core.core_schema import ModelSchema
 
 from wattbench.api import labels
 from wattbench.api.model import Model, rules
@@ -51,9 +58,28 @@ def _map_children(node: Schema, convert: Any) -> Schema:
     return node
 
 
+class _Described(GenerateJsonSchema):
+    """Gives each field its docstring. pydantic's own setting for that would read the source at every start."""
+
+    def model_schema(self, schema: ModelSchema) -> Schema:
+        found, model = super().model_schema(schema), schema["cls"]
+        for owner in reversed(model.__mro__[: model.__mro__.index(Model)]):
+            for name, text in _docstrings(owner):
+                found["properties"][model.model_fields[name].alias]["description"] = text
+        return found
+
+
+def _docstrings(model: type) -> Iterator[tuple[str, str]]:
+    (definition,) = ast.parse(inspect.getsource(model)).body
+    for statements in pairwise(ast.iter_child_nodes(definition)):
+        match statements:
+            case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                yield name, text
+
+
 def inlined(model: type[Model]) -> Schema:
     """The model's JSON schema as one tree: no references, no titles, and absence in place of null."""
-    root = model.model_json_schema()
+    root = model.model_json_schema(schema_generator=_Described)
     definitions = root.pop("$defs", {})
 
     def convert(node: Schema) -> Schema:

@@ -13,6 +13,7 @@ from wattbench import plan
 from wattbench.api.errors import InputError, TargetError
 from wattbench.api.pod import Progress
 from wattbench.api.spec import BenchmarkRun
+from wattbench.cli import startup
 from wattbench.inputs.files import read_inputs
 from wattbench.results.posts import Poster
 from wattbench.results.store import Store
@@ -37,6 +38,7 @@ def run_here(
     reword: Callable[[str], str] = str,
 ) -> int:
     """Returns the exit code. Bad input raises before anything is launched. All messages go through `reword`."""
+    startup.do_without("pandas", "trio")  # Arrow and httpx would import them
     try:
         with ExitStack() as stack:
             return _run(run, base, out, names, fresh, reword, stack)

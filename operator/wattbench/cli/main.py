@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from wattbench.api.errors import InputError, TargetError
-from wattbench.cli import commands
+from wattbench.cli import commands, startup
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -36,6 +36,8 @@ def wattbench(
 
 
 def main() -> None:
+    startup.collect_seldom()
+    startup.do_without("httpx._main")  # its own command line
     if isinstance(sys.stdout, io.TextIOWrapper):  # users' text may hold letters that its encoding lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     for module in pkgutil.iter_modules(commands.__path__):

@@ -5,7 +5,7 @@ A client that has fallen behind finds hundreds of events in one read. This lets 
 
 import re
 from array import array
-from collections.abc import Callable
+from collections.abc import Iterable
 from itertools import repeat
 from typing import NamedTuple
 
@@ -28,20 +28,28 @@ class Tokens(NamedTuple):
 def plain_tokens(chunks: list[bytes]) -> Tokens | None:
     """None unless each chunk is one event with some text, and like the first in all but that and its counts."""
     try:
-        head, after_text, *after_counts = _literals(chunks[0])
+        head, after_text, *after_counts = literals = _literals(chunks[0])
         total_at = _place_of_total(head, after_text, after_counts)
-        totals = array("I", [0]) * len(chunks)
-        rests = _without(head, chunks, bytes.removeprefix)
+        totals, left = array("I", [0]) * len(chunks), _size(chunks) - len(chunks) * _size(literals)
+        rests: Iterable[bytes] = map(bytes.removeprefix, chunks, repeat(head))
         for place, literal in reversed(list(enumerate(after_counts, 1))):
-            counted = _without(literal, rests, bytes.removesuffix)
+            counted = list(map(bytes.removesuffix, rests, repeat(literal)))
             rests = list(map(bytes.rstrip, counted, repeat(b"0123456789")))
+            counts = b",".join(map(bytes.removeprefix, counted, rests))
+            left -= len(counts) - (len(chunks) - 1)
             if place == total_at:
-                totals = array("I", _decode_counts(b"[%b]" % b",".join(map(bytes.removeprefix, counted, rests))))
-        texts = _decode_texts(b'["%b"]' % b'","'.join(_without(after_text, rests, bytes.removesuffix)))
+                totals = array("I", _decode_counts(b"[%b]" % counts))
+        joined = b'","'.join(map(bytes.removesuffix, rests, repeat(after_text)))
+        texts = _decode_texts(b'["%b"]' % joined)
     except (ValueError, OverflowError, RecursionError):
         return None
+    are_alike = len(joined) - 3 * (len(chunks) - 1) == left  # or some chunk lacked a literal
     is_sound = len(texts) == len(totals) == len(chunks) and all(texts) and not (total_at and max(totals) >= 2**31)
-    return Tokens(texts, totals) if is_sound else None
+    return Tokens(texts, totals) if are_alike and is_sound else None
+
+
+def _size(pieces: list[bytes]) -> int:
+    return sum(map(len, pieces))
 
 
 def _literals(chunk: bytes) -> list[bytes]:
@@ -63,10 +71,3 @@ def _place_of_total(head: bytes, after_text: bytes, after_counts: list[bytes]) -
     if (choice.text if choice.delta is None else choice.delta.content) != "mark" or place < 0:
         raise ValueError("the text or the count is elsewhere")
     return place
-
-
-def _without(literal: bytes, chunks: list[bytes], remove: Callable[[bytes, bytes], bytes]) -> list[bytes]:
-    rests = list(map(remove, chunks, repeat(literal)))
-    if sum(map(len, chunks)) - sum(map(len, rests)) != len(literal) * len(chunks):
-        raise ValueError("a chunk is unlike the first")
-    return rests

@@ -97,7 +97,7 @@ def sealed(data: pa.Table) -> bytes:
         sink,
         data.schema.with_metadata({FORMAT_KEY: str(FORMAT_VERSION).encode()}),
         compression="zstd" if many else "none",
-        use_dictionary=many,
+        use_dictionary=many and [field.name for field in data.schema if not pa.types.is_list(field.type)],
         write_statistics=many,
         write_page_checksum=True,
     ) as writer:

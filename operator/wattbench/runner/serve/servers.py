@@ -105,7 +105,8 @@ def models(reply: Any, name: str | None = None) -> list[dict[str, Any]]:
 
 def client(access: Access, urls: Sequence[str] = ()) -> httpx.Client:
     """It takes the same way to `urls` as the timed requests do."""
-    verify = access.tls or route.tls_context()
+    is_plain = urls and all(url.startswith("http:") for url in urls)  # then no authorities need to be loaded
+    verify = access.tls or (ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_plain else route.tls_context())
     proxies = {"://".join(urlsplit(url)[:2]): proxy.geturl() for url in urls if (proxy := route.proxy_for(url))}
     return httpx.Client(
         headers=access.all_headers,
