@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import wattbench
 from tests.synthetic import Series, now
-from wattbench.analysis.derive import points, study
+from wattbench.analysis.derive import points, study, troubles
 from wattbench.analysis.read import series
 from wattbench.api.errors import InputError
 from wattbench.results.statistics import t_critical, variation
@@ -136,7 +136,7 @@ def test_findings_pair_each_flag_with_its_evidence_and_notice_two_drivers(tmp_pa
     writer = Series(tmp_path)
     writer.cell(flags=["Queueing", "ClientLag"], findings=["queue", "lag"], valid=False, driver_version="550")
     writer.cell(repeat=1, flags=["Queueing"], findings=["longer queue"], driver_version="570")
-    found = points.findings(select(tmp_path)).set_index("flag")[["cells", "cells_invalid", "finding"]]
+    found = troubles.findings(select(tmp_path)).set_index("flag")[["cells", "cells_invalid", "finding"]]
     assert list(found.loc["ClientLag"]) == [1, 1, "lag"]
     assert list(found.loc["Queueing"]) == [2, 1, "longer queue"]
     assert "550, 570" in found.loc["MixedEnvironment", "finding"]

@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import closing
 
 import pandas as pd
 
@@ -97,11 +96,3 @@ class Pods:
         for process in self.processes.values():
             process.kill()
             process.wait()
-
-
-def run_on_nodes(folder, manifest, **env):
-    """Measures each target in turn, and gives the results folder."""
-    for target in range(len(jobs_of(manifest))):
-        with closing(Pods(folder, manifest, target)) as pods:
-            pods.start_all(**env).finish()
-    return pods.results

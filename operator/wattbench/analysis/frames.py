@@ -26,6 +26,11 @@ def groups(rows: Iterable[Row], key: Sequence[str]) -> list[list[Row]]:
     return list(found.values())
 
 
+def keyed(rows: Iterable[Row], column: str = "name") -> dict[Any, list[Row]]:
+    """The rows of each value of one column."""
+    return {own[0][column]: own for own in groups(rows, [column])}
+
+
 def frame(rows: Iterable[Row], **kinds: str) -> pd.DataFrame:
     """Keywords give the columns of each dtype, as in `str="name note"`, so that an empty table has them too."""
     types = {name: kind for kind, names in kinds.items() for name in names.split()}

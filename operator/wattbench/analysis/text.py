@@ -66,6 +66,10 @@ def exact(value: Any) -> str:
     return MISSING if value is None or math.isnan(value) else f"{value:.10g}"
 
 
+def capacity(row: Mapping[str, Any]) -> str:
+    return (">=" if row["lower_bound"] else "") + exact(row["capacity"])
+
+
 def percent(value: Any) -> str:
     return MISSING if value is None or not math.isfinite(value) else f"{value:.1%}"
 
@@ -92,7 +96,10 @@ def word(value: Any) -> str:
     """Text from the results, on one line and with nothing that a terminal would act on."""
     if not isinstance(value, str) or not value:
         return MISSING
-    line = " ".join(value.split())
+    return printable(" ".join(value.split()))
+
+
+def printable(line: str) -> str:
     return line if line.isprintable() else "".join(each if each.isprintable() else repr(each)[1:-1] for each in line)
 
 
@@ -122,6 +129,10 @@ def at(load: Mapping[str, float | None]) -> str:
 
 def each(rows: pd.DataFrame, column: str, form: Callable[[Any], str]) -> list[str]:
     return list(map(form, rows[column].tolist()))
+
+
+def intervals(rows: pd.DataFrame, column: str) -> list[str]:
+    return [between(row[f"{column}_low"], row[f"{column}_high"]) for row in records(rows)]
 
 
 def axes(rows: pd.DataFrame, names: Iterable[str]) -> dict[str, list[str]]:

@@ -12,7 +12,7 @@ from typing import Any
 from wattbench.analysis.derive import capacity, points, quality, setups
 from wattbench.analysis.derive.points import LOAD, SHAPE
 from wattbench.analysis.derive.tables import Derived
-from wattbench.analysis.frames import Row, groups, records
+from wattbench.analysis.frames import Row, keyed, records
 from wattbench.analysis.text import word
 from wattbench.api.errors import InputError, TargetError
 from wattbench.api.model import digest
@@ -52,10 +52,10 @@ def runs(results: Derived) -> Iterator[Run]:
     """Loads and capacities that are not valid are left out, since a chart there could not mark them."""
     history = results.history
     means, settings = points.points(history.cells), setups.of(history)
-    loads = _by_name(records(means, ["name", *LOAD, "valid", "flags", *METRICS]))
-    capacities = _by_name(records(capacity.capacity(history.targets, means, history.cells)))
-    scores = _by_name(records(quality.scores(quality.answers(history.targets, results.quality))))
-    attempts, cells = _by_name(records(history.attempts)), _by_name(records(history.cells, ["name", "started_at"]))
+    loads = keyed(records(means, ["name", *LOAD, "valid", "flags", *METRICS]))
+    capacities = keyed(records(capacity.capacity(history.targets, means, history.cells)))
+    scores = keyed(records(quality.scores(quality.answers(history.targets, results.quality))))
+    attempts, cells = keyed(records(history.attempts)), keyed(records(history.cells, ["name", "started_at"]))
     for target in records(history.targets[(history.targets["cells"] > 0) | (history.targets["state"] == "failed")]):
         name = target["name"]
         tried = attempts.get(name, [])
@@ -80,10 +80,6 @@ def runs(results: Derived) -> Iterator[Run]:
             _texts({f"wattbench.{column}": value for column, value in (facts | versions).items()}),
             dict(_metrics(loads.get(name, []), judged, scores.get(name, []))),
         )
-
-
-def _by_name(rows: list[Row]) -> dict[str, list[Row]]:
-    return {own[0]["name"]: own for own in groups(rows, ["name"])}
 
 
 def _metrics(loads: list[Row], capacities: list[Row], scores: list[Row]) -> Iterator[tuple[str, float]]:
@@ -134,7 +130,7 @@ def export(results: Derived, uri: str, experiment: str | None = None) -> Counter
 
 
 def _experiment(client: Any, name: str) -> str:
-    found = client.get_experiment_by_name(name)
+    found = client.get_experimentkeyed(name)
     if found and found.lifecycle_stage != "active":
         raise InputError(
             f"the experiment {name!r} was deleted in MLflow; restore it, or name another with --experiment"

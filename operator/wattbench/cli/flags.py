@@ -20,11 +20,6 @@ from wattbench.runner.serve.endpoint import Endpoint
 from wattbench.runner.site import Site
 
 OUTPUT_TOKENS = 200
-_WORDS: dict[str, str] = {
-    word.lower(): word
-    for choices in (Preset, *(Workload.model_fields[field].annotation for field in ("api", "pattern", "lengths")))
-    for word in get_args(choices)
-}
 
 
 def _number(text: str | float) -> float:
@@ -37,8 +32,13 @@ def _numbers(text: str) -> list[float]:
     return [_number(part) for part in text.replace(",", " ").split()]
 
 
-def _word(text: str) -> str:
-    return _WORDS.get(re.sub(r"[-_]", "", text.lower()), text)
+def speller(*choices: Any) -> Callable[[str], str]:
+    """Spells a word as one of these Literals does, whatever its case and punctuation. Any other word stays."""
+    words = {word.lower(): word for each in choices for word in get_args(each)}
+    return lambda text: words.get(re.sub(r"[-_.]", "", text.lower()), text)
+
+
+_word = speller(Preset, *(Workload.model_fields[field].annotation for field in ("api", "pattern", "lengths")))
 
 
 def _file(path: Path) -> dict[str, str]:
@@ -137,8 +137,17 @@ def completed(
     return document, run, target
 
 
-def as_yaml(document: dict[str, Any]) -> str:
-    return yaml.safe_dump(document, sort_keys=False, default_flow_style=None, allow_unicode=True)
+def carry_out(
+    document: dict[str, Any], run: BenchmarkRun, flags: Mapping[str, Any], reword: Callable[[str], str]
+) -> int:
+    """Prints the manifest or runs it, and returns the exit code."""
+    if flags["print_manifest"]:
+        print(yaml.safe_dump(document, sort_keys=False, default_flow_style=None, allow_unicode=True), end="")
+        return 0
+
+    from wattbench.cli.local import run_here
+
+    return run_here(run, Path(), flags["out"], [], flags["fresh"], reword)
 
 
 def _top(name: str, spec: dict[str, Any]) -> Any:

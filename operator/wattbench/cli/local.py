@@ -13,7 +13,7 @@ from wattbench import plan
 from wattbench.api.errors import InputError, TargetError
 from wattbench.api.pod import Progress
 from wattbench.api.spec import BenchmarkRun
-from wattbench.inputs.files import read_inputs
+from wattbench.inputs.files import Inputs, read_inputs
 from wattbench.results.posts import Poster
 from wattbench.results.store import Store
 from wattbench.runner.commit.ledger import patiently
@@ -38,21 +38,16 @@ def run_here(
 ) -> int:
     """Returns the exit code. Bad input raises before anything is launched. All messages go through `reword`."""
     try:
+        targets, inputs, site = _checked(run, base, out, names)
         with ExitStack() as stack:
-            return _run(run, base, out, names, fresh, reword, stack)
+            return _run(run, targets, inputs, site, fresh, reword, stack)
     except InputError as error:
         raise InputError(reword(str(error))) from None
 
 
-def _run(
-    run: BenchmarkRun,
-    base: Path,
-    out: Path | None,
-    names: Sequence[str],
-    fresh: bool,
-    reword: Callable[[str], str],
-    stack: ExitStack,
-) -> int:
+def _checked(
+    run: BenchmarkRun, base: Path, out: Path | None, names: Sequence[str]
+) -> tuple[list[plan.Target], Inputs, Site]:
     targets = plan.targets(run)
     if unknown := set(names) - {target.name for target in targets}:
         raise InputError(f"--target {min(unknown)}: no such target; use one of {', '.join(t.name for t in targets)}")
@@ -64,6 +59,18 @@ def _run(
     for target in targets:
         deployment_of(target, site)  # refuses a secret that is missing
     require_one_keyholder(targets)
+    return targets, inputs, site
+
+
+def _run(
+    run: BenchmarkRun,
+    targets: list[plan.Target],
+    inputs: Inputs,
+    site: Site,
+    fresh: bool,
+    reword: Callable[[str], str],
+    stack: ExitStack,
+) -> int:
     for note in inputs.notes:
         print(note)
     if fresh:  # for every target now, or resuming would reuse the old cells of those that were not reached

@@ -1,5 +1,6 @@
 """Forms of option that several commands share."""
 
+import re
 from collections.abc import Iterable
 from typing import Annotated, Any
 
@@ -42,3 +43,7 @@ def share(option: str, value: str) -> float:
         return float(value.removesuffix("%")) / (100 if value.endswith("%") else 1)
     except ValueError:
         raise InputError(f"{option} {value}: expected a share, such as 0.25 or 25%") from None
+
+
+def is_run_name(text: str) -> bool:
+    return bool(re.fullmatch(r"[a-z0-9][-a-z0-9.]{0,62}", text))

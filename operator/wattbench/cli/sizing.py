@@ -1,7 +1,7 @@
 """The options that `size`, `fleet` and `report` share."""
 
-from collections.abc import Iterable
-from typing import Annotated
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any
 
 import typer
 
@@ -19,6 +19,7 @@ Percentile = Annotated[
 Co2 = Annotated[float | None, typer.Option(help="Grams of CO2 for each kWh.")]
 Duty = Annotated[str, typer.Option(metavar="SHARE", help="The part of the year under that demand; the rest is idle.")]
 Spare = Annotated[str, typer.Option(metavar="SHARE", help="Capacity to add beyond the demand.")]
+ALWAYS, NO_SPARE = "100%", "0%"
 KwhPrice = Annotated[float | None, typer.Option(help="The price of a kWh.")]
 CardPrices = Annotated[
     list[str] | None,
@@ -30,3 +31,12 @@ CardPrices = Annotated[
 
 def card_prices(values: Iterable[str] | None) -> dict[str, float]:
     return settings.numbers("--card-price", values, "ACCELERATOR=PRICE, such as a100=1.80")
+
+
+def demand(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords of a `Demand` that these options change from their defaults."""
+    plain = ("users", "think", "rate", "ttft", "tpot", "latency", "percentile", "kwh_price", "co2")
+    found = {name: options[name] for name in plain} | {"card_prices": card_prices(options["card_price"]) or None}
+    for name, usual in {"duty": ALWAYS, "spare": NO_SPARE}.items():
+        found[name] = None if options[name] == usual else settings.share(f"--{name}", options[name])
+    return {name: value for name, value in found.items() if value is not None}

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, get_args
+from typing import Any
 
 import msgspec
 
@@ -14,8 +14,7 @@ from wattbench.api.spec import BenchmarkRun
 from wattbench.api.tune import Tune, Value
 from wattbench.cli import flags as shared
 
-_CHOICES = (Vendor, EngineName, Tune.model_fields["objective"].annotation)
-_WORDS: dict[str, str] = {word.lower(): word for choices in _CHOICES for word in get_args(choices)}
+_spelled = shared.speller(Vendor, EngineName, Tune.model_fields["objective"].annotation)
 _PLACES = {
     r"^spec\.\S*(?=tune\.)| \(target \S+\)$": "",
     r"tune\.parameters\.(?=\S+:)": "--parameter ",
@@ -66,7 +65,7 @@ def _given(**fields: object) -> dict[str, object]:
 
 
 def _word(text: str | None) -> str | None:
-    return text and _WORDS.get(re.sub(r"[-_.]", "", text.lower()), text)
+    return text and _spelled(text)
 
 
 def _words(flags: Mapping[str, Any], flag: str) -> list[str] | None:

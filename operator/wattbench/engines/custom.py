@@ -12,6 +12,7 @@ _CAUSES = [("OutOfMemory", logs.OUT_OF_MEMORY, "Use more devices or memory, a sh
 
 class Custom(Engine):
     needs_weights = False
+    causes = _CAUSES
 
     def check(self, serving: Serving, *, generates: bool) -> Serving:
         line = " ".join([*(serving.accelerator.server.command or []), *serving.args])
@@ -27,9 +28,6 @@ class Custom(Engine):
         # Not str.format: other braces, as in JSON, belong to the server.
         argv = [re.sub(r"\{\w+\}", lambda found: values.get(found[0], found[0]), word) for word in words]
         return Command(argv, serving.model.source)
-
-    def failure(self, log: str) -> tuple[str, str]:
-        return logs.cause(log, own=_CAUSES)
 
 
 ENGINE = Custom()

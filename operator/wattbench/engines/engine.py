@@ -73,6 +73,7 @@ class Engine(Product, ABC):
     compiles = False  # its model is compiled for Cloud AI 100 first
     encodes = False  # it serves embeddings and reranking too
     syntax = USUAL
+    causes: Sequence[tuple[str, str, str]] = ()  # of failure, beside the usual: a reason, its pattern and its remedy
     advice_on_fields = Advice()  # for a server that wattbench started, and whose settings are the manifest's
 
     def check(self, serving: Serving, *, generates: bool) -> Serving:
@@ -116,7 +117,7 @@ class Engine(Product, ABC):
 
     def failure(self, log: str) -> tuple[str, str]:
         """Why it did not start: a reason and a message."""
-        return logs.cause(log)
+        return logs.cause(log, own=self.causes)
 
     def facts(self, log: str) -> dict[str, Any]:
         """Its version, its dtype and how long it loaded, as far as its log tells."""

@@ -8,7 +8,7 @@ from typing import Any
 from wattbench.api.errors import InputError
 from wattbench.api.serving import Serving
 from wattbench.api.tune import Value
-from wattbench.engines import logs, settings, threads
+from wattbench.engines import settings, threads
 from wattbench.engines.arguments import Arguments, Syntax
 from wattbench.engines.engine import MANAGED, Command, Engine, Request
 from wattbench.engines.product import Advice, Ask, Sample, count, text
@@ -105,6 +105,7 @@ _BUILT_FOR = re.compile(r"system_info: .*\| CPU : (.*)")
 class LlamaCpp(Engine):
     takes_one_file = needs_gguf = encodes = True
     syntax = _SYNTAX
+    causes = _CAUSES
     metrics = {f"llamacpp:{name}": ours for name, ours in _METRICS.items()}
     advice = Advice(
         batch="raise --parallel",
@@ -176,9 +177,6 @@ class LlamaCpp(Engine):
         """It counts the host's cores, whatever it may use. Its threads wait for each other, so ours needs its own."""
         cores = threads.within(sum(map(len, cpus.cores)) - 1, cpus.quota - 1)
         return {"LLAMA_ARG_THREADS": str(threads.within(cores / serving.replicas))}
-
-    def failure(self, log: str) -> tuple[str, str]:
-        return logs.cause(log, own=_CAUSES)
 
     def facts(self, log: str) -> dict[str, Any]:
         times = [60 * int(minutes) + int(seconds) + int(ms) / 1e3 for minutes, seconds, ms in _LOADING.findall(log)]

@@ -70,9 +70,14 @@ def count(value: object) -> int | None:
     return value if type(value) is int and value > 0 else None
 
 
+def listed_models(reply: object) -> list[dict[str, Any]]:
+    """The entries in an answer of /v1/models, whatever it holds."""
+    listed = reply.get("data") if isinstance(reply, Mapping) else None
+    return [entry for entry in listed if isinstance(entry, dict)] if isinstance(listed, list) else []
+
+
 def of_models(ask: Ask, field: str) -> object:
     """What all of the server's models have in that field. A gateway's may differ, and then none speaks for it."""
-    listed = ask("/v1/models").get("data")
-    entries = [entry for entry in listed if isinstance(entry, dict)] if isinstance(listed, list) else []
+    entries = listed_models(ask("/v1/models"))
     values = [entry.get(field) for entry in entries if not entry.get("parent")]  # an adapter has a parent
     return values[0] if values and values.count(values[0]) == len(values) else None

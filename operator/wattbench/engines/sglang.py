@@ -76,6 +76,7 @@ _FACTS = {"weights_load_s": (r"Load weight end\. elapsed=(\d{1,9}(?:\.\d+)?) s",
 class Sglang(Engine):
     adapts_checkpoint = encodes = True
     syntax = _SYNTAX
+    causes = _CAUSES
     metrics = {f"sglang:{name}": ours for name, ours in _METRICS.items()}
     advice = Advice(
         batch="raise --max-running-requests",
@@ -135,9 +136,6 @@ class Sglang(Engine):
         ranks = Arguments(serving, _SYNTAX).count("--tp-size") or 1
         shares = threads.shares(cpus, replica, serving.replicas, ranks) if serving.on_own_cpus else []
         return {"SGLANG_CPU_OMP_THREADS_BIND": threads.listed(shares)} if shares else {}
-
-    def failure(self, log: str) -> tuple[str, str]:
-        return logs.cause(log, own=_CAUSES)
 
     def facts(self, log: str) -> dict[str, Any]:
         return logs.startup_facts(log, _FACTS)

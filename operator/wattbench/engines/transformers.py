@@ -16,6 +16,7 @@ _CAUSES = [("OutOfMemory", logs.OUT_OF_MEMORY, "Use more memory, a lower --cb-nu
 
 
 class Transformers(Engine):
+    causes = _CAUSES
     advice_on_fields = Advice(
         batch="add --continuous-batching to args",
         admit="use --continuous-batching, with a higher --cb-num-blocks",
@@ -61,9 +62,6 @@ class Transformers(Engine):
         if serving.on_own_cpus and (cpus.quota < cores or replicas > 1):
             return {"OMP_NUM_THREADS": str(threads.within(cores / replicas, cpus.quota / replicas))}
         return {}
-
-    def failure(self, log: str) -> tuple[str, str]:
-        return logs.cause(log, own=_CAUSES)
 
 
 ENGINE = Transformers()

@@ -110,8 +110,7 @@ class Attempt:
 
     def _work(self, hardware: Hardware) -> None:
         target, site, ledger = self._target, self._site, self.ledger
-        commit = ledger.patiently(lambda: weights.pin(target, ledger.store, site.base, site.cache))
-        self._configure(hardware, commit)
+        commit = self._configure(hardware)
         self._open_series(self._deployment.evidence(self._witness))
         if ledger.next_round() or self._unasked():
             prepared = prepare(target, commit, site.base, site.cache, self._reporter.enter)
@@ -131,8 +130,10 @@ class Attempt:
     def _screen(self) -> None:
         """Raises TargetError if the answers make it pointless to measure."""
 
-    def _configure(self, hardware: Hardware, commit: str | None) -> None:
+    def _configure(self, hardware: Hardware) -> str | None:
+        """Works out what the series and its cells record. Returns the model's commit."""
         target, site, ledger, inventory = self._target, self._site, self.ledger, hardware.inventory
+        commit = ledger.patiently(lambda: weights.pin(target, ledger.store, site.base, site.cache))
         generation = ledger.patiently(lambda: ledger.store.generation(target.name, fresh=False))
         settings = series.configuration(target, commit, self._inputs, inventory, generation, on_cluster=site.on_cluster)
         self._witness = Witness(target, site, inventory)
@@ -161,6 +162,7 @@ class Attempt:
             "background_cpu_load": target.variant.background_cpu_load,
         }
         ledger.attempt |= ledger.patiently(lambda: cold_start.before_the_runner(ledger.store, target, site))
+        return commit
 
     def _open_series(self, now: Evidence) -> None:
         ledger, lineage, say = self.ledger, self._lineage, self._reporter.say

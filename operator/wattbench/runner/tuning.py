@@ -19,7 +19,6 @@ from wattbench.results.store import Store
 from wattbench.runner import quality
 from wattbench.runner.attempt import Attempt
 from wattbench.runner.observe.hardware import Hardware
-from wattbench.runner.prepare import weights
 from wattbench.runner.progress import Reporter
 from wattbench.runner.schedule.scoring import Scored, work_of
 from wattbench.runner.serve.evidence import Evidence
@@ -91,10 +90,8 @@ class Tuning(Attempt):
 
     def _open(self, hardware: Hardware) -> str:
         """Returns the tune's name. It is resumed or begun anew just as a series is."""
-        ledger, site = self.ledger, self._site
-        self._configure(
-            hardware, ledger.patiently(lambda: weights.pin(self._target, ledger.store, site.base, site.cache))
-        )
+        ledger = self.ledger
+        self._configure(hardware)
         name = ledger.patiently(lambda: self._lineage.choose(self._deployment.evidence(self._witness)))
         if self._lineage.why_anew:
             self._reporter.say(f"tuning anew, beside the earlier results, as {self._lineage.why_anew}")
@@ -168,7 +165,7 @@ class _Launch(Attempt):
     ) -> None:
         """Its answers are held against those of the launch `first`."""
         super().__init__(target, inputs, site, reporter)
-        self._step, self._first = step, first
+        self._first = first
         self.ledger.identity |= {"tune": tune, "launch": step.number}
         self.ledger.new_schedule = step.schedule
         self._survives_deaths = step.role != TRIAL

@@ -1,5 +1,6 @@
 """Gathers the judged cells of each target and shape of request into a curve. Pure."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -24,8 +25,9 @@ class Curve(NamedTuple):
 Curves = dict[tuple[Any, ...], Curve]
 
 
-def key(row: Row) -> tuple[Any, ...]:
-    return row["name"], *(row[axis] for axis in SHAPE)
+def key(row: Row, axes: Sequence[str] = SHAPE) -> tuple[Any, ...]:
+    """What tells one curve from another, or with all the axes, one point."""
+    return row["name"], *(row[axis] for axis in axes)
 
 
 def axis_of(row: Row) -> str | None:

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import pandas as pd
 
-from wattbench.analysis.derive import breakdown
+from wattbench.analysis.derive import breakdown, evidence
 from wattbench.analysis.derive.evidence import LEVELS
 from wattbench.analysis.derive.points import LOAD, SHAPE
 from wattbench.analysis.frames import Row, frame, groups, note, records
@@ -24,16 +24,18 @@ def saturation(tables: Tables, selection: Selection, points: pd.DataFrame, capac
     """For each row of `capacity`, at the first load beyond it. Raw tables are read up to that load, for one repeat."""
     columns = [*_CURVE, *LEVELS, "valid", "flags", "latency_mean_s"]
     curves = _by_curve(points[points["name"].isin(capacity["name"])][columns])
-    rising = [(held, loads) for held in records(capacity) if (loads := _up_to_saturation(held, curves[_key(held)]))]
-    wanted = {_key(point, LOAD) for _, loads in rising for point in loads}
+    rising = [
+        (held, loads) for held in records(capacity) if (loads := _up_to_saturation(held, curves[evidence.key(held)]))
+    ]
+    wanted = {evidence.key(point, LOAD) for _, loads in rising for point in loads}
     cells = selection.cells[selection.cells["valid"]].drop_duplicates(["name", *LOAD])
-    cells = cells.loc[[_key(row, LOAD) in wanted for row in records(cells, ["name", *LOAD])]]
+    cells = cells.loc[[evidence.key(row, LOAD) in wanted for row in records(cells, ["name", *LOAD])]]
     busy, steps = _by_curve(breakdown.utilization(tables, cells)), _by_curve(breakdown.steps(tables, cells))
     phases = _by_curve(breakdown.latency_split(selection.targets, points[points["name"].isin(cells["name"])]))
 
     rows = []
     for held, loads in rising:
-        key, axis, last = _key(held), held["axis"], loads[-1]
+        key, axis, last = evidence.key(held), held["axis"], loads[-1]
         row = {column: held[column] for column in ("model", *_CURVE, "axis")} | {"load": last[axis]}
         if not last["valid"]:
             rows.append(row | _spoiled(last))
@@ -51,12 +53,8 @@ def saturation(tables: Tables, selection: Selection, points: pd.DataFrame, capac
     )
 
 
-def _key(row: Row, axes: list[str] = SHAPE) -> tuple[object, ...]:
-    return (row["name"], *(row[axis] for axis in axes))
-
-
 def _by_curve(table: pd.DataFrame) -> defaultdict[tuple[object, ...], list[Row]]:
-    return defaultdict(list, {_key(rows[0]): rows for rows in groups(records(table), _CURVE)})
+    return defaultdict(list, {evidence.key(rows[0]): rows for rows in groups(records(table), _CURVE)})
 
 
 def _up_to_saturation(held: Row, curve: list[Row]) -> list[Row]:

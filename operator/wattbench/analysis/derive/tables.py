@@ -19,6 +19,7 @@ from wattbench.analysis.derive import (
     scaling,
     trend,
     trials,
+    troubles,
 )
 from wattbench.analysis.read import judging, series
 from wattbench.analysis.read.tables import Table, Tables
@@ -67,18 +68,18 @@ class Derived(Tables):
     def findings(self) -> pd.DataFrame:
         """Each target's flags, with their evidence and remedy."""
         of_answers = [quality.wrong_answers(self.scores), fidelity.findings(self.fidelity)]
-        found = pd.concat([points.findings(self.selection), *of_answers])
+        found = pd.concat([troubles.findings(self.selection), *of_answers])
         return found.sort_values(["name", "flag"], ignore_index=True)
 
     @_derived
     def skips(self) -> pd.DataFrame:
         """How many cells were skipped, for each reason."""
-        return points.skips(self.selection)
+        return troubles.skips(self.selection)
 
     @_derived
     def failures(self) -> pd.DataFrame:
         """How many attempts failed, for each reason."""
-        return points.failures(self.selection)
+        return troubles.failures(self.selection)
 
     @_derived
     def capacity(self) -> pd.DataFrame:

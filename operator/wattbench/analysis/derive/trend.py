@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from wattbench.analysis.derive import capacity, points, quality, setups, shifts, study
+from wattbench.analysis.derive import capacity, evidence, points, quality, setups, shifts, study, troubles
 from wattbench.analysis.derive.points import LOAD, SHAPE
 from wattbench.analysis.frames import Row, frame, groups, note, records
 from wattbench.analysis.read.judging import latest_slos
@@ -29,13 +29,13 @@ def trend(history: Selection, asked: pd.DataFrame, at: Mapping[str, float] | Non
     if at and len(means):
         study.choose_load(means, at)  # refuses a load that nothing has
     capacities = records(capacity.capacity(history.targets, means, history.cells))
-    held = {(row["name"], *(row[axis] for axis in SHAPE)): row for row in capacities if row["slo"]}
-    figures = {(row["name"], *(row[axis] for axis in LOAD)): row for row in records(means, [*_OF_A_POINT, *FIGURES])}
+    held = {evidence.key(row): row for row in capacities if row["slo"]}
+    figures = {evidence.key(row, LOAD): row for row in records(means, [*_OF_A_POINT, *FIGURES])}
     loads = _loads(history.targets[["name", "target"]].merge(means[_OF_A_POINT]), at or {})
     scores = quality.scores(quality.answers(history.targets, asked))
     wrong = set(scores.loc[scores["wrong_answers"], "name"])
-    reasons = {row["name"]: row["reason"] for row in records(points.failures(history))}
-    pooled = set(points.pooled(history.cells)["name"])
+    reasons = {row["name"]: row["reason"] for row in records(troubles.failures(history))}
+    pooled = set(troubles.pooled(history.cells)["name"])
     rows = []
     for step in _steps(history, wrong):
         load = loads.get(step["target"], dict.fromkeys(LOAD))

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import pandas as pd
 import yaml
 
-from wattbench.analysis.frames import Row, frame, groups, records
+from wattbench.analysis.frames import Row, frame, keyed, records
 from wattbench.analysis.read.series import Selection
 from wattbench.analysis.text import number
 from wattbench.verdicts import tuning
@@ -90,7 +90,7 @@ def _found(launches: list[Row], chosen: Row) -> Row:
 
 def _tunes(selection: Selection, launches: pd.DataFrame) -> Iterator[tuple[Row, list[Row], Row | None]]:
     """For each name that is a tune: its name and state, its launches, and the one that stands for it, if any yet."""
-    by_tune = {own[0]["tune"]: own for own in groups(records(launches.sort_values("launch")), ["tune"])}
+    by_tune = keyed(records(launches.sort_values("launch")), "tune")
     attempts = selection.attempts.dropna(subset="tune").drop_duplicates("name", keep="last")
     for row in records(selection.targets[["name", "state", "series"]].merge(attempts[["name", "tune"]])):
         if own := by_tune.get(row["tune"]):

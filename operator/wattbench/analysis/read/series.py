@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from wattbench.analysis.frames import Row, groups, records
+from wattbench.analysis.frames import Row, keyed, records
 from wattbench.analysis.read.trials import confirmed_only
 from wattbench.verdicts import ALIKE
 
@@ -116,7 +116,7 @@ def _describe(
         described[column] = count.reindex(described.index, fill_value=0).astype(int)
     described["cells_planned"] = tried["cells_planned"].last()
     told = ["name", "outcome", "started_at", "finished_at", "cells_measured", "cells_reused"]
-    histories = {rows[0]["name"]: rows for rows in groups(records(attempts, told), ["name"])}
+    histories = keyed(records(attempts, told))
     flags = cells.set_index("name")["flags"].explode()
     broken = set(flags.index[flags == FILES_MISSING])
     described["state"] = [

@@ -27,14 +27,14 @@ class Costs:
         sized = size.size(results, demand)
         self._rows = {name: rows[0] for name, rows in by_name(sized).items()}
         self._rank = next((column for column in _RANKS if sized[column].gt(0).any()), "copies")
-        self._amount = count(demand.users, "user") if demand.users else f"{exact(demand.rate)} requests/s"
+        self._amount = size_text.amount(demand)
         self._shape = place({axis: next(iter(self._rows.values()))[axis] for axis in SHAPE})
         self._is_electricity = demand.kwh_price is not None and not demand.card_prices
         self._has_own_slo = any((demand.ttft, demand.tpot, demand.latency, demand.percentile))
         self.heading = f"{_RANKS[self._rank][0]} for {self._amount}"
         about = [
-            f"For {remarks(self._amount, self._shape)}, busy {demand.duty * 100:g}% of the year, "
-            f"with {demand.spare * 100:g}% spare capacity. A copy is one whole target, with all its devices.",
+            f"For {remarks(self._amount, self._shape)}, {size_text.terms(demand)}. "
+            "A copy is one whole target, with all its devices.",
             *_prices(demand),
         ]
         notes = list(size_text.assumptions(sized, demand))

@@ -1,10 +1,10 @@
 """How the requests of a target on several nodes were spread over them."""
 
 from collections.abc import Iterator, Sequence
-from statistics import fmean
 
+from wattbench.analysis.derive import nodes
 from wattbench.analysis.report.section import Section, Table, table
-from wattbench.analysis.report.views import Row, View, is_known, place
+from wattbench.analysis.report.views import Row, View, place
 from wattbench.analysis.text import exact, number, percent, word
 
 
@@ -21,15 +21,12 @@ def _tables(shown: Sequence[View]) -> Iterator[Table]:
 def _nodes(cell: Row) -> Iterator[Row]:
     if cell["replica_nodes"] is None:
         return
-    replicas = list(zip(cell["replica_nodes"], cell["replica_shares"], cell["replica_latency_s"], strict=True))
-    for node in dict.fromkeys(cell["replica_nodes"]):
-        shares, medians = zip(*(figures for where, *figures in replicas if where == node), strict=True)
-        known = list(filter(is_known, medians))
+    for row in nodes.shares([cell]):
         yield {
-            "Node": word(node),
-            "Replicas": exact(len(shares)),
-            "Share of requests": percent(sum(shares)),
-            "Median latency, s": number(fmean(known) if known else None),
+            "Node": word(row["node"]),
+            "Replicas": exact(row["replicas"]),
+            "Share of requests": percent(row["share"]),
+            "Median latency, s": number(row["latency_s"]),
             "Notes": "" if cell["valid"] else "INVALID",
         }
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from wattbench.analysis.derive.points import SHAPE
 from wattbench.analysis.derive.tables import Derived
-from wattbench.analysis.report import html, listings, overview, scales
+from wattbench.analysis.report import html, overview, scales
 from wattbench.analysis.report.chart import Chart
+from wattbench.analysis.report.configurations import configurations
 from wattbench.analysis.report.costs import Costs
 from wattbench.analysis.report.section import Section, Table
 from wattbench.analysis.report.sections import SECTIONS
@@ -47,7 +48,7 @@ def render(results: Derived, at: Mapping[str, float], demand: Demand | None) -> 
         parts=parts,
         widths=sorted({table.pixels for part in parts for table in part.tables}),
         models={model: index for index, model in enumerate(dict.fromkeys(view.model for view in shown))},
-        configurations=[(view.model, each) for view in shown for each in listings.configurations(view)],
+        configurations=[(view.model, each) for view in shown for each in configurations(view)],
         script=html.render("page.js"),
         version=metadata.version("wattbench"),
     )

@@ -6,12 +6,12 @@ from itertools import chain
 
 from wattbench.analysis import text
 from wattbench.analysis.derive import points, trend
-from wattbench.analysis.frames import groups, records
+from wattbench.analysis.frames import keyed, records
 from wattbench.analysis.report import chart
 from wattbench.analysis.report.chart import Axis, Chart, Line, Look, Plot
 from wattbench.analysis.report.section import Section, Table, table
 from wattbench.analysis.report.views import Row, View, place
-from wattbench.analysis.text import exact, milliseconds, number, word
+from wattbench.analysis.text import milliseconds, number, word
 
 _MOST_TICKS, _MOST_ROWS = 4, 60
 _CHANGED = Look(chart.INK, "o", hollow=True, size=11)
@@ -22,14 +22,10 @@ def _histories(shown: Sequence[View]) -> dict[int, list[list[Row]]]:
     targets = shown[0].results.targets if shown else None
     if targets is None or not (targets["other_series"].any() or targets["target"].duplicated().any()):
         return {}
-    left = {steps[0]["target"]: steps for steps in groups(records(shown[0].results.trend), ["target"]) if steps[1:]}
+    left = {name: steps for name, steps in keyed(records(shown[0].results.trend), "target").items() if steps[1:]}
     return {
         id(view): [steps for row in view.targets.values() if (steps := left.pop(row["target"], None))] for view in shown
     }
-
-
-def _work(steps: list[Row]) -> points.Work:
-    return next((kind for kind in points.WORKS if any(step[kind.rate] for step in steps)), points.WORKS[0])
 
 
 def _when(step: Row) -> str:
@@ -39,7 +35,7 @@ def _when(step: Row) -> str:
 def _charts(shown: Sequence[View]) -> Iterator[Chart]:
     histories = _histories(shown)
     for steps in chain.from_iterable(histories.values()):
-        noun, rate, efficiency = _work(steps)
+        noun, rate, efficiency = points.work_in(steps)
         figures = {rate: f"{noun.capitalize()}/s", efficiency: f"{noun.capitalize()}/J", "capacity": "Capacity"}
         dated = [step for step in steps[:: math.ceil(len(steps) / _MOST_TICKS)] if step["started_at"]]
         ticks = tuple((step["step"], f"{step['started_at']:%b %d}") for step in dated)
@@ -77,7 +73,7 @@ def _lines(steps: list[Row], column: str, title: str) -> list[Line]:
 
 
 def _figure(step: Row, column: str) -> str:
-    return ">=" * step["lower_bound"] + exact(step[column]) if column == "capacity" else number(step[column])
+    return text.capacity(step) if column == "capacity" else number(step[column])
 
 
 def _tables(shown: Sequence[View]) -> Iterator[Table]:
@@ -85,7 +81,7 @@ def _tables(shown: Sequence[View]) -> Iterator[Table]:
 
     def rows(view: View) -> Iterator[Row]:
         for steps in histories.get(id(view), []):
-            noun, rate, efficiency = _work(steps)
+            noun, rate, efficiency = points.work_in(steps)
             for step in steps[-_MOST_ROWS:]:
                 yield {
                     "Series of": step["target"],

@@ -8,11 +8,11 @@ import pandas as pd
 
 from wattbench.analysis.derive.points import LOAD, SHAPE
 from wattbench.analysis.derive.tables import Derived
-from wattbench.analysis.frames import Row, groups, records
-from wattbench.analysis.sizing import copies
-from wattbench.analysis.sizing.copies import Copy, Measured
+from wattbench.analysis.frames import Row, groups, keyed, records
+from wattbench.analysis.sizing.copies import Copy
 from wattbench.analysis.sizing.demand import Demand
 from wattbench.analysis.sizing.demand_file import Wish
+from wattbench.analysis.sizing.measured import Measured, choose_shape, warnings_of
 from wattbench.api.errors import InputError
 from wattbench.inputs.reading import excerpt
 
@@ -47,13 +47,13 @@ def find(
     results: Derived, wishes: Sequence[Wish], demand_of: Callable[[Row], Demand]
 ) -> tuple[dict[str, list[Candidate]], dict[str, dict[str, str]]]:
     """For each model, its candidates, and why each of its other targets is none."""
-    targets = {rows[0]["model"]: rows for rows in groups(records(results.targets), ["model"])}
+    targets = keyed(records(results.targets), "model")
     wanted = _by_model(wishes, targets)
     demands = {model: demand_of(wish.figures) for model, wish in wanted.items()}
     points = results.points[["name", "valid", *LOAD]]
     shapes = {model: _shape(points, targets[model], wanted[model], demand) for model, demand in demands.items()}
     measured = _measured(results, shapes, demands, targets)
-    warnings = copies.warnings(results)
+    warnings = warnings_of(results)
     found, left_out = {}, {}
     for model, demand in demands.items():
         sized = measured[model].copies(targets[model], demand)
@@ -94,7 +94,7 @@ def _shape(points: pd.DataFrame, targets: list[Row], wish: Wish, demand: Demand)
     if not measured or (len(measured) == 1 and not demand.at):
         return next(iter(measured), (None,) * len(SHAPE))
     try:
-        shape = copies.choose_shape(own, demand.at)
+        shape = choose_shape(own, demand.at)
     except InputError as error:
         raise InputError(f"{wish.place}: {error}") from None
     return tuple(shape[axis] for axis in SHAPE)

@@ -11,7 +11,7 @@ from wattbench.analysis.derive import study
 from wattbench.analysis.derive.points import SHAPE
 from wattbench.analysis.derive.tables import Derived
 from wattbench.analysis.frames import Row, frame, groups, note
-from wattbench.analysis.sizing import candidates, copies, demand_file, packing
+from wattbench.analysis.sizing import candidates, demand_file, measured, packing
 from wattbench.analysis.sizing.candidates import Candidate
 from wattbench.analysis.sizing.copies import HOURS_A_YEAR
 from wattbench.analysis.sizing.demand import Demand
@@ -79,8 +79,8 @@ def fleet(results: Derived, source: demand_file.Source, terms: Terms) -> Fleet:
     """Raises ImpossibleDemandError if no plan meets the demand."""
     notes: list[str] = []
     wishes = demand_file.read(source, notes.append)
-    copies.require_accelerators("--cards", terms.cards, results.targets)
-    copies.require_accelerators("--card-price", terms.card_prices, results.targets)
+    measured.require_accelerators("--cards", terms.cards, results.targets)
+    measured.require_accelerators("--card-price", terms.card_prices, results.targets)
     found, left_out = candidates.find(results, wishes, terms.demand)
     usable: list[Candidate] = []
     for model, rivals in found.items():

@@ -6,9 +6,9 @@ from wattbench.analysis.derive import points, study
 from wattbench.analysis.derive.points import SHAPE
 from wattbench.analysis.derive.tables import Derived
 from wattbench.analysis.frames import Row, frame, note, records
-from wattbench.analysis.sizing import copies
 from wattbench.analysis.sizing.copies import HOURS_A_YEAR, Copy
 from wattbench.analysis.sizing.demand import Demand
+from wattbench.analysis.sizing.measured import Measured, choose_shape, require_accelerators, warnings_of
 from wattbench.api.errors import InputError
 
 _FIGURES = (
@@ -20,10 +20,10 @@ _FIGURES = (
 def size(results: Derived, demand: Demand) -> pd.DataFrame:
     """A row for each target. One that cannot be sized has no `copies`, and its `note` says why."""
     targets, cells = results.targets, results.selection.cells
-    shape = copies.choose_shape(results.points, demand.at)
-    copies.require_accelerators("--card-price", demand.card_prices, targets)
-    measured = copies.Measured(results, cells[study.at(cells, shape)], demand)
-    warnings = copies.warnings(results)
+    shape = choose_shape(results.points, demand.at)
+    require_accelerators("--card-price", demand.card_prices, targets)
+    measured = Measured(results, cells[study.at(cells, shape)], demand)
+    warnings = warnings_of(results)
     if demand.kwh_price is not None and not measured.has_power:
         raise InputError("--kwh-price: no power was measured, so electricity cannot be priced; leave it out")
     rows, found = [], measured.copies(records(targets), demand)
@@ -43,7 +43,7 @@ def size(results: Derived, demand: Demand) -> pd.DataFrame:
 
 def _size(copy: Copy, demand: Demand) -> Row:
     count = demand.copies(copy.holds)
-    noun, rate, _ = points.work(pd.DataFrame(copy.curve, columns=points.RATES, dtype=float))
+    noun, rate, _ = points.work_in(copy.curve)
     row: Row = {"basis": copy.basis, "capacity": copy.holds, "copies": count, "extrapolated": count > 1}
     row["think_s"] = copy.think_s
     row |= {"unit": noun, "units_per_s": copy.total(rate, 0, count, demand.amount)}

@@ -16,6 +16,14 @@ EXTRAPOLATED = (
 )
 
 
+def amount(demand: Demand) -> str:
+    return text.count(demand.users, "user") if demand.users else f"{exact(demand.rate)} requests/s"
+
+
+def terms(demand: Demand) -> str:
+    return f"busy {demand.duty * 100:g}% of the year, with {demand.spare * 100:g}% spare capacity"
+
+
 def assumptions(table: pd.DataFrame, demand: Demand) -> Iterator[str]:
     for think_s, names in table.groupby("think_s")["name"]:
         yield text.users(float(str(think_s))) + f" ({', '.join(names)})" * (table["think_s"].nunique() > 1)
@@ -33,8 +41,7 @@ def assumptions(table: pd.DataFrame, demand: Demand) -> Iterator[str]:
 
 def plain(table: pd.DataFrame, demand: Demand, warnings: list[str], width: int = 80) -> str:
     shape = text.at(records(table, SHAPE)[0])
-    amount = f"{demand.users:,} users" if demand.users else f"{exact(demand.rate)} requests/s"
-    title = f"For {amount}{shape}, busy {demand.duty * 100:g}% of the year, with {demand.spare * 100:g}% spare capacity"
+    title = f"For {amount(demand)}{shape}, {terms(demand)}"
     blocks: list[Sequence[Part]] = [[title]]
     counts = table.astype(dict.fromkeys(["copies", "replicas", "devices", "cards", "nodes"], float))
     for basis, rows in counts.groupby("basis", sort=False):

@@ -1,18 +1,18 @@
-"""The summary's sections on capacity, where the time goes and the answers. Each is empty where it has no data."""
+"""The part of the summary that looks closely at one load of each target. A section with no data is empty."""
 
 from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
-from wattbench.analysis import text
-from wattbench.analysis.derive import breakdown, classes, points, saturation, study
+from wattbench.analysis.derive import breakdown, classes, saturation, study
 from wattbench.analysis.derive.evidence import LEVELS, RATE, SPEED, USERS
 from wattbench.analysis.derive.points import LOAD, SHAPE
 from wattbench.analysis.derive.tables import Derived
-from wattbench.analysis.frames import groups, records
+from wattbench.analysis.terminal.answers import scores_text
+from wattbench.analysis.terminal.capacity import capacity_text, knees_text, saturation_text, scaling_text
 from wattbench.analysis.terminal.nodes import nodes_text
-from wattbench.analysis.terminal.saturation import saturation_text
-from wattbench.analysis.text import Column, Part, each, exact, milliseconds, notes_of, number, percent, section, word
+from wattbench.analysis.terminal.times import split_text, workflow_text
+from wattbench.analysis.text import Column, Part, exact, milliseconds, number, percent, section, word
 
 
 def at_load(results: Derived, side: pd.DataFrame, load: study.Load) -> Iterator[Iterable[Part]]:
@@ -54,44 +54,6 @@ def _among(rows: pd.DataFrame, keys: pd.DataFrame) -> pd.DataFrame:
     return rows[(found["_merge"] == "both").to_numpy()]
 
 
-def _capacities(rows: pd.DataFrame) -> list[str]:
-    return [">=" * row["lower_bound"] + exact(row["capacity"]) for row in records(rows)]
-
-
-def capacity_text(rows: pd.DataFrame) -> list[Part]:
-    noun, rate, _ = points.work(rows)
-    columns: dict[str, Column] = {
-        {USERS: "users", RATE: "rate", SPEED: "speed"}[rows["axis"].iloc[0]]: [
-            "none" if held == text.MISSING else held for held in _capacities(rows)
-        ],
-        "at most": ("capacity_high", lambda most: exact(most and float(f"{most:.4g}" if most % 1 else most))),
-        "requests": ("requests", exact),
-        "knee": ("knee", exact),
-        f"{noun}/s": (rate, number),
-        "p95 s": ("latency_p95_s", number),
-        "watts": ("power_mean_w", number),
-    }
-    return section(f"Capacity with {rows['slo'].iloc[0]}", rows, columns, at=SHAPE)
-
-
-def knees_text(rows: pd.DataFrame) -> list[Part]:
-    columns: dict[str, Column] = {"knee": ("knee", exact), "peak requests/s": ("peak_requests_per_s", number)}
-    return section("Knee: the load beyond which latency grows faster than throughput", rows, columns, at=SHAPE)
-
-
-def scaling_text(rows: pd.DataFrame) -> Iterator[Part]:
-    for baseline, family in rows.groupby("baseline", sort=False):
-        columns: dict[str, Column] = {
-            "replicas": ("replicas", exact),
-            "nodes": each(family, "nodes", exact) if (family["nodes"] > 1).any() else [],
-            "capacity": _capacities(family),
-            "gain": ("speedup", text.ratio),
-            "efficiency": _intervals(family, "efficiency"),
-            "of peak": ("throughput_efficiency", percent),
-        }
-        yield from section(f"Scaling from {word(baseline)} (measured; 100% is linear)", family, columns, at=SHAPE)
-
-
 def classes_text(rows: pd.DataFrame) -> list[Part]:
     columns: dict[str, Column] = {
         "class": ("request_class", word),
@@ -123,77 +85,3 @@ def utilization_text(rows: pd.DataFrame) -> list[Part]:
         "busiest": ("utilization_max", percent),
     }
     return section("Device utilisation, at the capacity where there is one", rows, columns, at=LOAD)
-
-
-def workflow_text(sessions: pd.DataFrame, steps: pd.DataFrame) -> Iterator[Part]:
-    for session in records(sessions):
-        load = {axis: session[axis] for axis in LOAD}
-        rows = steps[steps["name"] == session["name"]]
-        columns: dict[str, Column] = {
-            "step": ("step", word),
-            "calls": ("calls_per_session", exact),
-            "seconds": ("time_s", number),
-            "share": ("share", percent),
-            "tokens in": ("prompt_tokens", number),
-            "tokens out": ("generated_tokens", number),
-        }
-        tokens = [number(session[f"{kind}_tokens_per_session"]) for kind in ("prompt", "generated")]
-        title = (
-            f"Workflow of {word(session['name'])}{text.at(load)}{'' if session['valid'] else ' (INVALID)'}: a session "
-            f"takes {number(session['latency_mean_s'])} s (p95 {number(session['latency_p95_s'])} s)"
-            + ("" if tokens[1] == text.MISSING else ", with {} tokens in and {} out".format(*tokens))
-        )
-        yield from section(title, rows, columns, [], target=None) or [title]
-
-
-def split_text(rows: pd.DataFrame) -> list[Part]:
-    parts = ("queue", "prefill", "decode", "other", "latency")
-    columns: dict[str, Column] = {part: (f"{part}_s", milliseconds) for part in parts}
-    return section("Mean latency in ms, split by the server's own metrics", rows, columns, at=LOAD)
-
-
-def scores_text(scores: pd.DataFrame, side: pd.DataFrame | None) -> Iterator[Part]:
-    columns: dict[str, Column] = {
-        "questions": ("question_set", word),
-        "right": [f"{row['correct']}/{row['marked']}" for row in records(scores)],
-        "score": ("score", percent),
-        "95% interval": _intervals(scores, "score"),
-    }
-    if side is not None:
-        noun, rate, _ = points.work(side)
-        speeds = side.loc[side["valid"].eq(True), ["name", rate]]
-        columns[f"{noun}/s"] = each(scores.merge(speeds, how="left"), rate, number)
-    notes = notes_of(
-        scores, "wrong_answers errors", lambda wrong, errors: [wrong and "WrongAnswers", errors and f"{errors} failed"]
-    )
-    yield from section(
-        "Answers" if side is None else "Answers, beside the speed at the side-by-side load", scores, columns, notes
-    )
-    for family in groups(records(scores), ["model", "question_set"]):
-        if len({row["digest"] for row in family}) > 1:
-            model = word(family[0]["model"])
-            yield f"Not like for like: the targets of {model} were asked other questions."
-
-
-def agreement_text(pairs: pd.DataFrame) -> list[Part]:
-    rows = pairs[pairs["name"] == pairs.groupby(["model", "question_set"])["name"].transform("first")]
-    columns: dict[str, Column] = {
-        "with": ("name", word),
-        "questions": ("question_set", word),
-        "same": [f"{row['identical']}/{row['compared']}" for row in records(rows)],
-        "95% interval": _intervals(rows, "agreement"),
-        "prefix": ("common_prefix", percent),
-    }
-    return section(
-        "Agreement of greedy outputs (prefix: the share of text before they part)", rows, columns, target="other"
-    )
-
-
-def _intervals(rows: pd.DataFrame, column: str) -> list[str]:
-    return [text.between(row[f"{column}_low"], row[f"{column}_high"]) for row in records(rows)]
-
-
-def cold_start_text(rows: pd.DataFrame) -> list[Part]:
-    parts = breakdown.START_PARTS | {"total_s": "total", "warm_request_s": "warm"}
-    columns: dict[str, Column] = {label.split()[0]: (part, number) for part, label in parts.items()}
-    return section("Cold start in s (first and warm are one short request each)", rows, columns)

@@ -8,7 +8,7 @@ from wattbench.analysis import text
 from wattbench.analysis.derive import points, study
 from wattbench.analysis.derive.tables import Derived
 from wattbench.analysis.frames import groups, records
-from wattbench.analysis.terminal import details, encoders, sections, tunes
+from wattbench.analysis.terminal import answers, details, sections, times, tunes
 from wattbench.analysis.text import Part, count, word
 
 
@@ -28,7 +28,7 @@ def render(
     blocks: list[Iterable[Part]] = [] if brief or means.empty else list(sections.loads_text(targets, means))
     blocks += [sections.targets_text(targets), sections.users_text(means)]
     if means.empty:
-        blocks.append(details.scores_text(results.scores, None))
+        blocks.append(answers.scores_text(results.scores, None))
     else:
         load = study.choose_load(means, at or {})
         side = study.side_by_side(targets, means, load)
@@ -41,8 +41,8 @@ def render(
             scaled = scaled[scaled["model"].isin(scaled.loc[scaled["copies"] > 1, "model"])]
         blocks.append(sections.budget_text(scaled, work))
         blocks += details.at_load(results, side, load)
-    blocks.append(encoders.fidelity_text(results.fidelity))
-    blocks += [details.agreement_text(results.agreement), details.cold_start_text(results.cold_start)]
+    blocks.append(answers.fidelity_text(results.fidelity))
+    blocks += [answers.agreement_text(results.agreement), times.cold_start_text(results.cold_start)]
     blocks += tunes.tunes_text(results)
     blocks += [_unchecked(results), *_problems(results)]
     return text.render(blocks, width)

@@ -7,7 +7,7 @@ import pandas as pd
 from wattbench.analysis import text
 from wattbench.analysis.derive import points, trend
 from wattbench.analysis.frames import records
-from wattbench.analysis.text import Column, Part, exact, milliseconds, number, section, word
+from wattbench.analysis.text import Column, Part, milliseconds, number, section, word
 
 
 def render(steps: pd.DataFrame, width: int = 80) -> str:
@@ -32,7 +32,7 @@ def _target(rows: pd.DataFrame) -> Iterator[Part]:
         "TPOT": ("tpot_mean_s", milliseconds),
         "watts": ("power_mean_w", number),
         "per W": (efficiency, number),
-        "capacity": [">=" * step["lower_bound"] + exact(step["capacity"]) for step in steps],
+        "capacity": list(map(text.capacity, steps)),
         "change": ("throughput_change", text.change),
     }
     notes = ["; ".join(map(word, filter(None, (trend.remark(step), step["changed"])))) for step in steps]

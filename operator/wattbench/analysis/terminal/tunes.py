@@ -25,5 +25,4 @@ def tunes_text(results: Derived) -> Iterator[list[Part]]:
 
 
 def _whole(line: str) -> str:
-    line = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in line)
-    return text.Verbatim(text.INDENT + line)
+    return text.Verbatim(text.INDENT + text.printable(line))

@@ -23,8 +23,8 @@ def command(
     ] = None,
     card_price: sizing.CardPrices = None,
     kwh_price: sizing.KwhPrice = None,
-    duty: sizing.Duty = "100%",
-    spare: sizing.Spare = "0%",
+    duty: sizing.Duty = sizing.ALWAYS,
+    spare: sizing.Spare = sizing.NO_SPARE,
     at: Annotated[list[str] | None, _AT] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:

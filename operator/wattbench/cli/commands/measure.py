@@ -53,13 +53,6 @@ def command(
     """Measure a running server, with no manifest. An API key is taken from WATTBENCH_API_KEY."""
     flags = dict(locals())
 
-    from wattbench.cli.flags import as_yaml, in_flags, manifest_of
+    from wattbench.cli.flags import carry_out, in_flags, manifest_of
 
-    document, run = manifest_of(urls, flags)
-    if print_manifest:
-        print(as_yaml(document), end="")
-        return
-
-    from wattbench.cli.local import run_here
-
-    raise typer.Exit(run_here(run, Path(), out, [], fresh, reword=in_flags))
+    raise typer.Exit(carry_out(*manifest_of(urls, flags), flags, in_flags))

@@ -1,4 +1,3 @@
-import re
 import signal
 import sys
 from pathlib import Path
@@ -7,6 +6,7 @@ from typing import Annotated
 import typer
 
 from wattbench.api.errors import InputError
+from wattbench.cli import settings
 
 
 def command(
@@ -20,7 +20,7 @@ def command(
     timeout: Annotated[float, typer.Option(min=1, help="Seconds to wait for the pod that reads the volume.")] = 300,
 ) -> None:
     """Copy a run's results from the cluster. Run it again to copy what is new."""
-    if not re.fullmatch(r"[a-z0-9][-a-z0-9.]{0,62}", run):
+    if not settings.is_run_name(run):
         raise InputError(f"{run!r} is not the name of a run; `kubectl get benchmarkruns` lists them")
 
     from rich import filesize

@@ -19,8 +19,8 @@ def command(
     users: sizing.Users = None,
     think: sizing.Think = None,
     rate: sizing.Rate = None,
-    duty: sizing.Duty = "100%",
-    spare: sizing.Spare = "0%",
+    duty: sizing.Duty = sizing.ALWAYS,
+    spare: sizing.Spare = sizing.NO_SPARE,
     ttft: sizing.Limit = None,
     tpot: sizing.Limit = None,
     latency: sizing.Limit = None,
@@ -30,22 +30,7 @@ def command(
     co2: sizing.Co2 = None,
 ) -> None:
     """Write the answer and its figures as one HTML file that works offline. --users or --rate adds sizing and cost."""
-    load = settings.axes(at)
-    options = {
-        "users": users,
-        "think": think,
-        "rate": rate,
-        "kwh_price": kwh_price,
-        "co2": co2,
-        "ttft": ttft,
-        "tpot": tpot,
-        "latency": latency,
-        "percentile": percentile,
-        "duty": None if duty == "100%" else settings.share("--duty", duty),
-        "spare": None if spare == "0%" else settings.share("--spare", spare),
-        "card_prices": sizing.card_prices(card_price) or None,
-    }
-    demand = {name: value for name, value in options.items() if value is not None}
+    demand, load = sizing.demand(locals()), settings.axes(at)
 
     from wattbench.analysis.results import Results
 

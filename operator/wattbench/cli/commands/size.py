@@ -13,8 +13,8 @@ def command(
     users: sizing.Users = None,
     think: sizing.Think = None,
     rate: sizing.Rate = None,
-    duty: sizing.Duty = "100%",
-    spare: sizing.Spare = "0%",
+    duty: sizing.Duty = sizing.ALWAYS,
+    spare: sizing.Spare = sizing.NO_SPARE,
     at: Annotated[list[str] | None, _AT] = None,
     ttft: sizing.Limit = None,
     tpot: sizing.Limit = None,
@@ -26,25 +26,13 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Work out the replicas, devices, power and cost that each target needs for a demand."""
+    given = sizing.demand(locals())
+
     from dataclasses import asdict
 
     from wattbench.analysis.sizing.demand import Demand
 
-    demand = Demand(
-        users=users,
-        think=think,
-        rate=rate,
-        duty=settings.share("--duty", duty),
-        spare=settings.share("--spare", spare),
-        at=settings.axes(at),
-        ttft=ttft,
-        tpot=tpot,
-        latency=latency,
-        percentile=percentile,
-        kwh_price=kwh_price,
-        card_prices=sizing.card_prices(card_price),
-        co2=co2,
-    )
+    demand = Demand(**given, at=settings.axes(at))
 
     from wattbench.analysis import frames, text
     from wattbench.analysis.derive import study

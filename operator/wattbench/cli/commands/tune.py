@@ -56,14 +56,7 @@ def command(
     """Find the server settings at which a model does best on this machine, with no manifest."""
     flags = dict(locals())
 
-    from wattbench.cli.flags import as_yaml
+    from wattbench.cli.flags import carry_out
     from wattbench.cli.tune_flags import in_flags, manifest_of
 
-    document, run = manifest_of(flags)
-    if print_manifest:
-        print(as_yaml(document), end="")
-        return
-
-    from wattbench.cli.local import run_here
-
-    raise typer.Exit(run_here(run, Path(), out, [], fresh, reword=in_flags))
+    raise typer.Exit(carry_out(*manifest_of(flags), flags, in_flags))

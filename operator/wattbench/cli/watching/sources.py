@@ -1,6 +1,5 @@
 """The state of each target of a run: from a results folder, or from the cluster."""
 
-import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -9,12 +8,13 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple, Protocol
 
-from wattbench.analysis.frames import groups, records
+from wattbench.analysis.frames import keyed, records
 from wattbench.analysis.results import Results
 from wattbench.api import labels
 from wattbench.api.errors import InputError, TargetError
 from wattbench.api.pod import Peak, Progress, last_progress
 from wattbench.api.status import Status, TargetStatus
+from wattbench.cli import settings
 from wattbench.pull.kubectl import Kubectl
 from wattbench.results import posts
 
@@ -57,8 +57,7 @@ class Source(Protocol):
 def of(what: str, namespace: str | None, context: str | None) -> Source:
     """A folder wins over a run of the same name, unless the cluster is named."""
     path = Path(what).expanduser()
-    is_name = bool(re.fullmatch(r"[a-z0-9][-a-z0-9.]{0,62}", what))
-    if is_name and (namespace or context or not _holds_a_run(path)):
+    if settings.is_run_name(what) and (namespace or context or not _holds_a_run(path)):
         return OnCluster(Kubectl(namespace, context), what)
     if "://" in what:
         raise InputError("watch follows a folder on this machine; use `wattbench summary` for an object store")
@@ -101,7 +100,7 @@ class InFolder:
     def _read(self) -> None:
         results = Results([self._root])
         cells = records(results.selection.cells, ["name", "valid", "flags", *Peak.COLUMNS])
-        by_name = {rows[0]["name"]: rows for rows in groups(cells, ["name"])}
+        by_name = keyed(cells)
         findings = results.findings.groupby("name")["flag"].agg(tuple).to_dict()
         attempts = records(results.selection.attempts)
         troubles = {row["name"]: _trouble(row["reason"], row["message"]) for row in attempts}

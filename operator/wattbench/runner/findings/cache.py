@@ -21,7 +21,7 @@ class HitRates(NamedTuple):
 
 def hit_rates(window: Window, metrics: Metrics) -> HitRates:
     """By the server's replies, unless they state none or its metrics show clearly more."""
-    stated = HitRates(_stated(window.succeeded), _offered(window.succeeded))
+    stated = HitRates(stated_rate(window.succeeded), _offered(window.succeeded))
     counted = metrics.ratio("prefix_cache_hits", "prefix_cache_queries")
     if counted is None or (stated.reported is not None and counted - stated.reported <= EXCESS_RATE):
         return stated
@@ -75,7 +75,7 @@ def _offered(replies: Sequence[Reply]) -> float | None:
     return sum(reply.reusable_tokens or 0 for reply in known) / total if total else None
 
 
-def _stated(replies: Sequence[Reply]) -> float | None:
+def stated_rate(replies: Sequence[Reply]) -> float | None:
     calls = [call for reply in replies for call in reply.generating_calls if call.prompt_tokens]
     if all(call.cached_tokens is None for call in calls):  # some servers state only a count above zero
         return None

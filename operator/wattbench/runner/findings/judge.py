@@ -47,7 +47,7 @@ class Judge:
         yield from serving.of_serving(window, seen.steady_metrics, self._own_steps, self.advice)
         yield from cpu.of_contention(seen.cpu, target.variant.background_cpu_load, host.probe, self.advice)
         yield from devices.of_devices(seen, self.hardware, target.variant.replicas * target.variant.nodes)
-        width = calls_at_once(steps, {step.name for step in steps or () if not step.url})
+        width = calls_at_once(steps, self._own_steps)
         if target.devices and cell.concurrency and cell.concurrency * width <= LIGHT_LOAD * target.replicas:
             one_server = self.hardware.inventory.devices[: target.variant.devices]
             yield from devices.of_speed(seen, one_server, self.weight_bytes, self.advice)

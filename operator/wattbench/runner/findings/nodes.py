@@ -7,6 +7,7 @@ import numpy as np
 
 from wattbench.http.replies import Reply
 from wattbench.runner.findings.finding import Finding
+from wattbench.runner.findings.serving import by_replica
 from wattbench.runner.team.calls import Team
 from wattbench.traffic.window import Window
 
@@ -33,13 +34,9 @@ def of_hosts(own: Sequence[Finding], team: Team) -> list[Finding]:
 
 def of_pace(window: Window, nodes: Sequence[str], own_steps: set[str | None]) -> Iterator[Finding]:
     """A replica with more requests at once is rightly slower. So only requests that met a like load are compared."""
-    by_replica: dict[int, list[Reply]] = defaultdict(list)
-    for call in (call for reply in window.everything for call in reply.calls):
-        if not call.failed and call.step in own_steps:
-            by_replica[call.replica or 0].append(call)
     counted = set(window.calls)
     paces: dict[object, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))  # by like load, then by node
-    for replica, calls in by_replica.items():
+    for replica, calls in by_replica(window, own_steps).items():
         for call, load in zip(calls, _loads(calls), strict=True):
             if call.ok and call in counted:
                 like = call.step, call.request_class, bool(call.tpot_s), round(np.log(load) / np.log(_LIKE_LOAD))

@@ -114,8 +114,7 @@ def unchecked(window: Window, metrics: Metrics) -> list[str]:
         return []
     checked = {
         "ForeignTraffic": "generated_tokens" in metrics.growth and _all_counted(window),
-        "PrefixCacheHits": "prefix_cache_hits" in metrics.growth
-        or cache.hit_rates(window, Metrics()).reported is not None,
+        "PrefixCacheHits": "prefix_cache_hits" in metrics.growth or cache.stated_rate(window.succeeded) is not None,
     }
     return [flag for flag, ran in checked.items() if not ran]
 

@@ -40,13 +40,19 @@ class _Overlap:
         return cls(seconds, mean, int((at_least >= 0.2 * seconds).sum()))
 
 
+def by_replica(window: Window, own_steps: set[str | None]) -> dict[int, list[Reply]]:
+    """The calls that each of the target's servers took during the whole load, less those that failed."""
+    found: dict[int, list[Reply]] = defaultdict(list)
+    for call in (call for reply in window.everything for call in reply.calls):
+        if not call.failed and call.step in own_steps:
+            found[call.replica or 0].append(call)
+    return found
+
+
 def of_serving(
     window: Window, metrics: Metrics, own_steps: set[str | None], advice: Advice = Product.advice
 ) -> Iterator[Finding]:
-    by_server: dict[int | None, list[Reply]] = defaultdict(list)
-    for call in (call for reply in window.everything for call in reply.calls):
-        if not call.failed and call.step in own_steps:
-            by_server[call.replica].append(call)
+    by_server = by_replica(window, own_steps)
     calls = [call for call in window.calls if call.ok and call.step in own_steps]
     if window.overload:
         yield Finding("Overloaded", f"{window.overload}, so the cell ended early; the server cannot hold this rate")

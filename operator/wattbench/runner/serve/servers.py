@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import httpx
 
 from wattbench.api.errors import TargetError
-from wattbench.engines.product import Identity
+from wattbench.engines.product import Identity, listed_models
 from wattbench.http import route
 from wattbench.http.route import Access
 
@@ -98,8 +98,7 @@ class Servers:
 
 def models(reply: Any, name: str | None = None) -> list[dict[str, Any]]:
     """The entry of /v1/models that has this name, or else all. A gateway's other models come and go."""
-    listed = reply.get("data") if isinstance(reply, dict) else None
-    entries = [entry for entry in listed if isinstance(entry, dict)] if isinstance(listed, list) else []
+    entries = listed_models(reply)
     return [entry for entry in entries if name and entry.get("id") == name] or entries
 
 
