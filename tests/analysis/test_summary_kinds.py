@@ -46,3 +46,11 @@ def test_searched_targets_stand_side_by_side_at_a_load_within_the_slo(tmp_path, 
     assert study.choose_load(results.points, {})["concurrency"] == users
     assert not results.trend.note.str.contains("misses SLO").any()
     assert trend.trend(results.history, results.quality, {"concurrency": 32}).note.str.contains("misses SLO").all()
+
+
+def test_a_closed_loop_that_bounds_a_rate_is_not_shown_as_the_capacity(tmp_path):
+    slo = {"slo_percentile": 95, "slo_latency_s": 60, "slo_met": True}
+    series = Series(tmp_path, pattern="Poisson", nodes=2, replica_nodes=["a", "b"], replica_latency_s=[1.0, 1.0], **slo)
+    series.cell(concurrency=4, requests_per_s=20.0, replica_shares=[0.25, 0.75])
+    series.cell(concurrency=None, offered_requests_per_s=4.0, replica_shares=[0.5, 0.5])
+    assert table(tmp_path, "Nodes")[1:] == ["llama.a100 4 a 1 50.0% 1.00", "llama.a100 4 b 1 50.0% 1.00"]

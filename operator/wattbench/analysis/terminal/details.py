@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import pandas as pd
 
 from wattbench.analysis.derive import breakdown, classes, saturation, study
-from wattbench.analysis.derive.evidence import LEVELS, RATE, SPEED, USERS
+from wattbench.analysis.derive.evidence import LEVELS, RATE, SPEED, USERS, bounds_a_rate
 from wattbench.analysis.derive.points import LOAD, SHAPE
 from wattbench.analysis.derive.tables import Derived
 from wattbench.analysis.terminal.answers import scores_text
@@ -36,7 +36,7 @@ def at_load(results: Derived, side: pd.DataFrame, load: study.Load) -> Iterator[
     yield scaling_text(of_interest(results.scaling))
     strained = capacity[judged | capacity["name"].isin([*results.scaling["name"], *results.sessions["name"]])]
     yield saturation_text(saturation.saturation(results, results.selection, means, of_interest(strained)))
-    loads = cells.assign(capacity=cells[USERS].fillna(cells[RATE]).fillna(cells[SPEED]))
+    loads = cells.assign(capacity=cells[USERS].fillna(cells[RATE]).fillna(cells[SPEED]))[~bounds_a_rate(cells)]
     held = _among(loads, capacity.dropna(subset="capacity")[["name", *SHAPE, "capacity"]])
     shown = pd.concat([held, here(cells[~cells["name"].isin(held["name"])])])
     yield classes_text(classes.classes(results, shown))
