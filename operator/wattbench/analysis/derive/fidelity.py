@@ -13,7 +13,7 @@ from wattbench.analysis.frames import Row, frame, groups, records
 from wattbench.verdicts import ENCODER_METHODS
 
 DIVERGED = "Diverged"
-# docs/workflows.md gives the measurements behind these.
+# Small encoders stay above these in bfloat16, and fall well below with weights of four bits.
 _LEAST = {"nearest": 0.999, "ranked": 0.999}
 _MEASURES = {"nearest": "cosine", "ranked": "scores"}
 _LOST_BY_CHANCE = 0.05
