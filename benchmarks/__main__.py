@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 OPTIONS = {
+    "example": [],
     "race": [],
     "steady_state": [],
     "mixes": [],
