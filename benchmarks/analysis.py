@@ -3,14 +3,12 @@
 Run from the repository's root: python -m benchmarks.analysis [--keep DIR]
 """
 
-import argparse
 import secrets
 import statistics
 import sys
-import tempfile
 import time
-from pathlib import Path
 
+from benchmarks import studies
 from tests import synthetic
 from tests.fakes.bucket import bucket
 from wattbench import load
@@ -58,11 +56,7 @@ def committing(roots):
     return [statistics.median(column) for column in zip(*times, strict=True)]
 
 
-def measure(folder, rounds):
-    roots = {cells: folder / str(cells) for cells in (2160, 21600)}
-    for cells, root in roots.items():
-        if not root.exists():
-            synthetic.study(root, models=cells // 180, requests=1)
+def measure(roots, rounds):
     commits = committing(list(roots.values()))
     met = commits[1] <= MOST_COMMIT_GROWTH * commits[0]
     for (cells, root), commit_s in zip(roots.items(), commits, strict=True):
@@ -76,16 +70,5 @@ def measure(folder, rounds):
     return met
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--keep", type=Path, help="write the studies here once, and use them again")
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        met = measure(options.keep or Path(folder), options.rounds)
-    print("target met" if met else "target MISSED")
-    return 0 if met else 1
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(studies.main(__doc__, measure))

@@ -3,7 +3,6 @@
 Run from the repository's root: python -m benchmarks.mixes
 """
 
-import argparse
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
@@ -14,7 +13,7 @@ import pandas as pd
 import yaml
 
 from benchmarks import rig
-from benchmarks.steady_state import BANDS, in_band, seeded_searches
+from benchmarks.steady_state import BANDS, in_band, seeded_options, seeded_searches
 from tests.capacity import virtual
 from tests.capacity.services import served
 from tests.capacity.traffics import TRAFFICS
@@ -50,14 +49,9 @@ def profiled(name):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=TRAFFICS, default=list(TRAFFICS))
-    parser.add_argument("--first-seed", type=int, default=100)
-    parser.add_argument("--processes", type=int)
-    options = parser.parse_args()
+    options, seeds = seeded_options(__doc__, TRAFFICS)
     cases = pd.MultiIndex.from_product([options.only, BANDS])
     with ProcessPoolExecutor(options.processes) as pool:
-        seeds = range(options.first_seed, options.first_seed + 20)
         table = pd.DataFrame(pool.map(partial(measure, seeds=seeds), cases), cases)
         print(table.round(3).to_string(), flush=True)
         profiles = pd.Series(pool.map(profiled, names := [name for name in PROFILED if name in options.only]), names)

@@ -3,16 +3,13 @@
 Run from the repository's root: python -m benchmarks.report [--keep DIR]
 """
 
-import argparse
 import re
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 
-from tests import synthetic
+from benchmarks import studies
 
 MOST_S = {2160: 3, 21600: 15}
 OPTIONS = {"plain": [], "with sizing": ["--users", "500", "--card-price", "a100=1.8,qaic=0.6", "--kwh-price", "0.12"]}
@@ -34,30 +31,18 @@ def once(root, out, options):
     return time.perf_counter() - start, int(re.search(r"VmHWM:\s*(\d+)", printed)[1]) * 1024 / 1e6
 
 
-def measure(folder, out, rounds):
+def measure(roots, rounds):
     met = True
-    for cells, most_s in MOST_S.items():
-        if not (root := folder / str(cells)).exists():
-            synthetic.study(root, models=cells // 180, requests=1)
+    for cells, root in roots.items():
+        out = root.with_suffix(".html")
         for name, options in OPTIONS.items():
             runs = [once(root, out, options) for _ in range(rounds)]
             seconds, memory = map(statistics.median, zip(*runs, strict=True))
             size = out.stat().st_size / 1e6
             print(f"{cells:,} cells, {name}: {seconds:.1f} s, {memory:.0f} MB of memory, a file of {size:.1f} MB")
-            met &= seconds < most_s
+            met &= seconds < MOST_S[cells]
     return met
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--keep", type=Path, help="write the studies here once, and use them again")
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        met = measure(options.keep or Path(folder), Path(folder, "report.html"), options.rounds)
-    print("target met" if met else "target MISSED")
-    return 0 if met else 1
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(studies.main(__doc__, measure))

@@ -71,13 +71,18 @@ def measure(name, seeds):
     )
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=SERVICES, default=list(SERVICES))
+def seeded_options(description, names):
+    """The command line's options, and the 20 seeds that they stand for."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--only", nargs="+", choices=names, default=list(names))
     parser.add_argument("--first-seed", type=int, default=100)
     parser.add_argument("--processes", type=int)
     options = parser.parse_args()
-    seeds = range(options.first_seed, options.first_seed + 20)
+    return options, range(options.first_seed, options.first_seed + 20)
+
+
+def main():
+    options, seeds = seeded_options(__doc__, SERVICES)
     with ProcessPoolExecutor(options.processes) as pool:
         table = pd.DataFrame(pool.map(partial(measure, seeds=seeds), options.only), options.only)
     for part in ("users", "rate", "closed|open"):
