@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 import trustme
 
-from tests.endpoints.hosted import Hosted
 from tests.endpoints.proxy import NAME, Proxy
+from tests.endpoints.server import Hosted
 
 NOISE = {"ClientLag", "CpuContention"}  # a busy host may rightly cause these
 
