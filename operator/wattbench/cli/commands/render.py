@@ -31,4 +31,5 @@ def command(
     for note in render.notes(run, stage, jobs, runner):
         print(f"note: {note}", file=sys.stderr)
     # Through JSON, so that a part used twice is written out and not as an anchor.
-    yaml.safe_dump_all(json.loads(json.dumps(jobs)), sys.stdout, sort_keys=False, explicit_start=True, width=120)
+    plain = json.loads(json.dumps(jobs))
+    yaml.dump_all(plain, sys.stdout, yaml.CSafeDumper, sort_keys=False, explicit_start=True, width=120)
