@@ -5,9 +5,11 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 
 from tests.conftest import SERVER
 from tests.controller.kubelet import Kubelet
+from tests.controller.tenant import cluster_manifest, outcome
 
 pytestmark = pytest.mark.usefixtures("operator")
 
@@ -35,3 +37,22 @@ def test_it_shows_the_cell_in_hand_from_the_pods_log_and_ends_with_the_run(plane
                 assert watch.wait() == 0
             finally:
                 watch.kill()
+
+
+def test_it_follows_rendered_jobs_and_says_why_one_failed(plane, tenant, tmp_path, wattbench):
+    env = {"KUBECONFIG": str(plane.kubeconfig("watcher", plane.token)), "NO_PROXY": "127.0.0.1", "HOME": str(tmp_path)}
+    tenant.claim()
+    tenant.node("one")
+    tenant.node("two")
+    manifest = cluster_manifest(models=["a", "b"], accelerator={"nodeSelector": tenant.pool})
+    (tmp_path / "run.yaml").write_text(yaml.safe_dump(manifest))
+    for job in yaml.safe_load_all(wattbench("render", "run.yaml").stdout):
+        plane.create(tenant.batch, job)
+    gated = outcome(succeeded=False, cellsDone=0, reason="GatedModel", message="example/a is gated")
+    tenant.end(tenant.placed(model="a"), code=2, message=gated)
+    tenant.end(tenant.placed(model="b"))
+
+    done = wattbench("watch", "test", "-n", tenant.name, env=env)
+    assert done.returncode == 1, done.stderr
+    assert "a.gpu: Failed, 0/1 cells; GatedModel: example/a is gated" in done.stdout
+    assert "1 of 2 targets succeeded, 1 failed" in done.stdout

@@ -17,7 +17,7 @@ _IDLE = ("Pending", "Suspended", "Succeeded", "Failed")
 _UNCOUNTED = ("Downloading", "Compiling", "Starting")  # long, and with no cells to show for it
 
 
-def _flags(names: Iterable[str]) -> list[str] | None:
+def shown_flags(names: Iterable[str]) -> list[str] | None:
     return sorted({name for name in names if _WORD.fullmatch(name)})[:MAX_FLAGS] or None
 
 
@@ -57,7 +57,7 @@ class Report:
             cellsTotal=total,
             cellsInvalid=(source and source.cells_invalid) or None,
             secondsLeft=source.seconds_left if source and phase not in _IDLE else None,
-            flags=_flags((source and source.flags) or []),
+            flags=shown_flags((source and source.flags) or []),
             failedPods=list(self.failed_pods) or None,
             prepared=list(self.prepared) or None,
         )
@@ -105,7 +105,7 @@ def of_run(run: Run, spec: Spec, targets: list[TargetStatus], now: float) -> Sta
         message=bounded(f"{telling.name}: {telling.message}") if telling else None,
         finishedTargets=f"{finished}/{len(targets)}",
         progress=f"{sum(t.cells_done or 0 for t in targets)}/{sum(t.cells_total or 0 for t in targets)}",
-        flags=_flags(flag for target in targets for flag in target.flags or []),
+        flags=shown_flags(flag for target in targets for flag in target.flags or []),
         observedGeneration=run.generation,
         observedRetry=spec.retry,
         completionTime=((same_ending and run.status.completion_time) or timestamp(now)) if done else None,

@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from contextlib import suppress
 from typing import Any
 
 from wattbench.api.errors import InputError, TargetError
@@ -33,6 +34,11 @@ class Kubectl:
 
     def serves(self, api: str) -> bool:
         return api in self.run("api-versions").split()
+
+    def may(self, verb: str, kind: str, name: str) -> bool:
+        with suppress(TargetError):  # kubectl says no by failing
+            return bool(self.run("auth", "can-i", verb, f"{kind}/{name}"))
+        return False
 
     def get(self, kind: str, name: str) -> Object | None:
         text = self.run("get", kind, "--output=json", "--ignore-not-found", "--", name)

@@ -15,11 +15,13 @@ from wattbench.api.errors import InputError, TargetError
 from wattbench.api.pod import Peak, Progress, last_progress
 from wattbench.api.status import Status, TargetStatus
 from wattbench.cli import settings
+from wattbench.controller import plain
 from wattbench.pull.kubectl import Kubectl
 from wattbench.results import posts
 
 _PATIENCE_S = 5  # for a run that was started a moment ago to make its folder
 _LOG_LINES = 20
+_RUNS = f"{labels.PLURAL}.{labels.GROUP}"
 _STATES = {"complete": "Succeeded", "failed": "Failed", "partial": "Stopped"}
 
 
@@ -155,36 +157,47 @@ class OnCluster:
 
     def __init__(self, kubectl: Kubectl, run: str) -> None:
         self._kubectl, self._run = kubectl, run
+        self._reads_runs = kubectl.serves(f"{labels.GROUP}/{labels.VERSION}") and kubectl.may("get", _RUNS, run)
         self._last_words: dict[str, Progress | None] = {}  # of the Jobs that have ended
 
     def look(self) -> State:
-        run = self._kubectl.get(f"{labels.PLURAL}.{labels.GROUP}", self._run)
-        if run is None:
-            raise InputError(f"there is no results folder {self._run}, and no such run; check the name and --namespace")
-        status = Status.model_validate(run.get("status") or {})
+        status, is_over = self._status()
         with ThreadPoolExecutor(8) as pool:
             lines = list(pool.map(self._line, status.targets or []))
-        is_current = status.observed_generation == run["metadata"]["generation"]
         lefts = [line.seconds_left for line in lines if line.phase not in ("Succeeded", "Failed")]
         known = [left for left in lefts if left is not None]
         return State(
             lines,
-            is_current and status.phase in ("Succeeded", "Failed", "Invalid"),
+            is_over,
             max(known) if known and known == lefts else None,
             _trouble(status.reason, status.message) * (status.phase == "Invalid"),
         )
+
+    def _status(self) -> tuple[Status, bool]:
+        """Also whether the run is over."""
+        if self._reads_runs and (run := self._kubectl.get(_RUNS, self._run)):
+            status = Status.model_validate(run.get("status") or {})
+            is_current = status.observed_generation == run["metadata"]["generation"]
+            return status, is_current and status.phase in ("Succeeded", "Failed", "Invalid")
+        selector = f"--selector={labels.RUN}={self._run},{labels.ROLE}=measure"
+        targets = plain.targets(self._kubectl.find("jobs", selector), self._kubectl.find("pods", selector), time.time())
+        if not targets:
+            raise InputError(f"there is no results folder {self._run}, and no such run; check the name and --namespace")
+        return Status(targets=targets), all(target.finished for target in targets)
 
     def _line(self, target: TargetStatus) -> Line:
         counts = (target.cells_done or 0, target.cells_total or 0, target.cells_invalid or 0)
         line = Line(target.name, target.phase, *counts, target.seconds_left, tuple(target.flags or ()))
         line = replace(line, trouble=_trouble(target.reason, target.message))
-        if not (target.job and target.phase in ("Measuring", "Succeeded", "Failed")):
+        if not (target.job and target.phase in ("Measuring", "Running", "Succeeded", "Failed")):
             return line
         now = self._last_words[target.job] if target.job in self._last_words else self._log(target.job)
         if target.finished:
             self._last_words[target.job] = now
             return replace(line, peak=now.peak if now else None)
-        return _with(replace(line, done=now.cells_done, total=now.cells_total), now) if now else line
+        if not now:
+            return line
+        return _with(replace(line, phase=now.phase, done=now.cells_done, total=now.cells_total), now)
 
     def _log(self, job: str) -> Progress | None:
         """Of the Job's latest pod that counts cells."""
