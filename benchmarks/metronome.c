@@ -8,6 +8,7 @@
  *
  * GET /truth gives what the server itself saw of the requests for TOKENS tokens, which leaves out clients' probes.
  * With METRONOME_METRICS set, GET /metrics gives one of vLLM's gauges.
+ * With METRONOME_COUNTS set, a client that asks gets the running count of tokens in each event, as from vLLM.
  * A request's time is the kernel's stamp on its last packet, so a wait for this server is not blamed on the client.
  */
 #define _GNU_SOURCE
@@ -29,7 +30,7 @@ enum { MAX_FD = 16384, IN_CAP = 1 << 18, OUT_CAP = 16384, EVENTS_PER_WRITE = 16 
 typedef struct {
     SSL *tls;
     int in_len, out_len, out_sent;
-    int active, chat, stream, usage, prompt, total, sent;
+    int active, chat, stream, usage, counts, prompt, total, sent;
     double arrived, first, due;
     char out[OUT_CAP], in[IN_CAP];
 } Conn;
@@ -99,10 +100,15 @@ static char *event(char *to, int chat, const char *rest) {
     return to + sprintf(to, "%x\r\n%s\r\n", n, data);
 }
 
-static char *token_event(char *to, int chat, const char *finish) {
-    char rest[256];
-    sprintf(rest, "\"choices\":[{\"index\":0,%s,\"logprobs\":null,\"finish_reason\":%s}],\"usage\":null",
-        chat ? "\"delta\":{\"content\":\" the\"}" : "\"text\":\" the\"", finish);
+static char *usage_of(Conn *c, char *to) {
+    sprintf(to, "{\"prompt_tokens\":%d,\"total_tokens\":%d,\"completion_tokens\":%d}", c->prompt, c->prompt + c->sent, c->sent);
+    return to;
+}
+
+static char *token_event(char *to, int chat, const char *finish, const char *usage) {
+    char rest[320];
+    sprintf(rest, "\"choices\":[{\"index\":0,%s,\"logprobs\":null,\"finish_reason\":%s}],\"usage\":%s",
+        chat ? "\"delta\":{\"content\":\" the\"}" : "\"text\":\" the\"", finish, usage);
     return event(to, chat, rest);
 }
 
@@ -116,26 +122,26 @@ static char *finish(Conn *c, char *end, double t) {
         truth.ttft_sum += c->first - c->arrived;
         if (c->total > 1) truth.tpot_sum += (t - c->first) / (c->total - 1);
     }
-    sprintf(usage, "\"usage\":{\"prompt_tokens\":%d,\"total_tokens\":%d,\"completion_tokens\":%d}",
-        c->prompt, c->prompt + c->total, c->total);
+    usage_of(c, usage);
     if (!c->stream) {
-        sprintf(rest, "{\"choices\":[{\"index\":0,%s,\"finish_reason\":\"length\"}],%s}",
+        sprintf(rest, "{\"choices\":[{\"index\":0,%s,\"finish_reason\":\"length\"}],\"usage\":%s}",
             c->chat ? "\"message\":{\"role\":\"assistant\",\"content\":\" the\"}" : "\"text\":\" the\"", usage);
         reply(c, "200 OK", rest);
         return end;
     }
-    end = token_event(end, c->chat, "\"length\"");
-    if (c->usage) sprintf(rest, "\"choices\":[],%s", usage), end = event(end, c->chat, rest);
+    end = token_event(end, c->chat, "\"length\"", c->counts ? usage : "null");
+    if (c->usage) sprintf(rest, "\"choices\":[],\"usage\":%s", usage), end = event(end, c->chat, rest);
     return stpcpy(end, "e\r\ndata: [DONE]\n\n\r\n0\r\n\r\n");
 }
 
 static void emit(int fd) {
     Conn *c = conns[fd];
-    char text[OUT_CAP / 2], *end = text;
+    char text[OUT_CAP / 2], usage[128], *end = text;
     double t = now();
     if (!c->sent) c->first = t;
     for (int n = 0; n < EVENTS_PER_WRITE && c->active && c->due <= t; n++, c->due += itl) {
         if (++c->sent == c->total) end = finish(c, end, t);
+        else if (c->counts) end = token_event(end, c->chat, "null", usage_of(c, usage));
         else if (c->stream) end = stpcpy(end, token_events[c->chat]);
     }
     put(c, text, end - text);
@@ -186,6 +192,7 @@ static void serve(Conn *c, const char *head, const char *body, double arrived) {
     c->prompt = words(value(body, "\"prompt\""));
     c->stream = *value(body, "\"stream\"") == 't';
     c->usage = *value(body, "\"include_usage\"") == 't';
+    c->counts = *value(body, "\"continuous_usage_stats\"") == 't' && getenv("METRONOME_COUNTS");
     c->sent = 0, c->active = 1, c->arrived = arrived, c->due = arrived + ttft;
     if (!truth.begin && c->total == counted_length)
         truth.begin = arrived, truth.cpu_begin = read_clock(CLOCK_PROCESS_CPUTIME_ID);
@@ -254,7 +261,7 @@ int main(int argc, char **argv) {
             SSL_CTX_use_PrivateKey_file(tls_context, argv[4], SSL_FILETYPE_PEM) != 1)
             return fprintf(stderr, "%s needs a certificate and its key\n", argv[4]), 2;
     }
-    for (int chat = 0; chat < 2; chat++) token_event(token_events[chat], chat, "null");
+    for (int chat = 0; chat < 2; chat++) token_event(token_events[chat], chat, "null", "null");
     signal(SIGPIPE, SIG_IGN);
     prctl(PR_SET_TIMERSLACK, 1);
     int listener = listen_on_loopback();

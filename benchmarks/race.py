@@ -6,6 +6,8 @@ Run from the repository's root, on a quiet machine, after benchmarks/install-pee
 import argparse
 import sys
 import time
+from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 import pandas as pd
@@ -22,6 +24,7 @@ class Shape(NamedTuple):
     itl_ms: int = 10
     chat: bool = False
     tls: bool = False
+    counts: bool = False  # in each event, for the clients that ask
     mix: bool = False  # for wattbench alone: the peers keep their short prompts
 
 
@@ -35,11 +38,13 @@ SHAPES = {
     "mix": Shape(256, 1024, mix=True),
     "ceiling": Shape(64, 2048, tokens=500, ttft_ms=0, itl_ms=0),
     "mix-ceiling": Shape(64, 2048, tokens=500, ttft_ms=0, itl_ms=0, mix=True),
+    "hard-ceiling": Shape(64, 2048, tokens=500, ttft_ms=0, itl_ms=0, chat=True, tls=True, counts=True),
 }
 
 
-def measure(client, shape):
-    with rig.metronome(shape.ttft_ms, shape.itl_ms, shape.tokens, tls=shape.tls) as url:
+@cache
+def measure(client, shape, _trial):
+    with rig.metronome(shape.ttft_ms, shape.itl_ms, shape.tokens, tls=shape.tls, counts=shape.counts) as url:
         began = time.monotonic()
         rate, ttft_ms, tpot_ms = client(url, shape)
         wall_s, truth = time.monotonic() - began, rig.truth(url)
@@ -59,10 +64,9 @@ def measure(client, shape):
 def lead(name, medians):
     """How many times better wattbench is than the best peer."""
     ours, peers = medians.loc["wattbench"], medians.drop("wattbench")
-    if not SHAPES[name].itl_ms:
-        return f"{ours.tokens_per_s / peers.tokens_per_s.max():.1f}x the best peer's ceiling"
     errors, outside = peers.ttft_error_ms.abs().min() / abs(ours.ttft_error_ms), peers.outside_s.min() / ours.outside_s
-    return f"1/{errors:.1f} of the best peer's TTFT error, and 1/{outside:.1f} of its time outside the load"
+    ceiling = "" if SHAPES[name].itl_ms else f"; {ours.tokens_per_s / peers.tokens_per_s.max():.1f}x its ceiling"
+    return f"1/{errors:.1f} of the best peer's TTFT error, and 1/{outside:.1f} of its time outside the load{ceiling}"
 
 
 def main():
@@ -75,13 +79,14 @@ def main():
         sys.exit(f"no peers in {PEERS}; run benchmarks/install-peers, or pass --only wattbench")
     for name in options.shapes:
         rows = []
-        for client in options.only * options.trials:
+        for trial, client in product(range(options.trials), options.only):
+            shape = SHAPES[name] if client == "wattbench" else SHAPES[name]._replace(mix=False)
             try:
-                rows.append({"client": client} | measure(CLIENTS[client], SHAPES[name]))
+                rows.append({"client": client} | measure(CLIENTS[client], shape, trial))
             except ChildProcessError as error:
                 print(f"{client} gave no result: ...{str(error)[-200:]}")
         medians = pd.DataFrame(rows).set_index("client").astype(float).groupby("client", sort=False).median()
-        print(f"{name}: {SHAPES[name]}\n{medians.round(3).to_string()}")
+        print(f"{name}: {SHAPES[name]}\n{medians.round(4).to_string()}")
         print(lead(name, medians) + "\n" if len(medians) > 1 and "wattbench" in medians.index else "", flush=True)
 
 

@@ -49,10 +49,11 @@ def _certificate():
 
 
 @contextmanager
-def metronome(ttft_ms, itl_ms, tokens, *, tls=False, metrics=False):
+def metronome(ttft_ms, itl_ms, tokens, *, tls=False, metrics=False, counts=False):
     """Gives its URL."""
     command = [metronome_binary(), *map(str, (ttft_ms, itl_ms, tokens)), *([_certificate()] if tls else [])]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env={"METRONOME_METRICS": "1"} if metrics else {}) as server:
+    env = {name: "1" for name, wanted in (("METRONOME_METRICS", metrics), ("METRONOME_COUNTS", counts)) if wanted}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=env) as server:
         try:
             yield f"http{'s' * tls}://127.0.0.1:{int(server.stdout.readline())}"
         finally:
