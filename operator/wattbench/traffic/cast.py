@@ -13,7 +13,8 @@ from wattbench.traffic.decks import Turn
 from wattbench.traffic.dialogue import FileDialogue, MixDialogue
 from wattbench.traffic.patterns import Send
 
-_PRIMING_AT_ONCE = 4  # on each server
+_LEAST_LANES, _MOST_LANES = 4, 32  # requests at once on each server
+_ROUNDS = 8  # at least, so that histories reach a server's cache roughly in their order
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Cast:
             for replica in replicas
         ]
         histories = [partial(self.dialogue.make_up, caller, each, monotonic()) for each in self.dealer.ongoing]
-        lanes = _PRIMING_AT_ONCE * len(replicas)
+        lanes = min(max(_LEAST_LANES * len(replicas), len(histories) // _ROUNDS), _MOST_LANES * len(replicas))
         return [*await _a_few_at_once(prefixes, lanes), *await _a_few_at_once(histories, lanes)]
 
     def sender(self, send: Send, caller: Caller | None) -> Send:
