@@ -1,9 +1,11 @@
 """HTTP as it is on the wire: framing, early closes, deadlines, TLS and keys."""
 
+import asyncio
 import json
 import random
 import socket
 import ssl
+import time
 from itertools import pairwise
 
 import pytest
@@ -26,6 +28,7 @@ from tests.load.loading import (
 from tests.running import endpoint, run_manifest
 from wattbench.api.errors import TargetError
 from wattbench.http import service
+from wattbench.http.connection import Connection
 from wattbench.http.route import base_url, tls_context
 from wattbench.traffic.driver import TARGET
 
@@ -64,6 +67,20 @@ def test_every_framing_is_read_however_its_packets_fall(scripted, tls, framing):
 )
 def test_a_broken_exchange_fails_at_once(scripted, tls, pieces, error):
     assert one_reply(scripted(*pieces, tls=tls), requestTimeoutSeconds=10).error == error
+
+
+def test_a_first_token_that_waited_with_others_is_in_doubt(scripted, monkeypatch):
+    send, token = Connection.send, chunk(event("a" * 600))
+
+    def send_and_stall(connection, *arguments):
+        asyncio.get_running_loop().call_soon(time.sleep, 0.5)
+        return send(connection, *arguments)
+
+    monkeypatch.setattr(Connection, "send", send_and_stall)
+    url = scripted(0.03, CHUNKED + token, *[0.005, token] * 4, 0.6, chunk(event("b", "length")) + chunk(b""))
+    driver, cell = prepared(url, concurrency=[1], outputTokens=[6])
+    window = driver.measure(cell)
+    assert window.first_token_doubts_s[0] > window.ttft_s(window.replies[0]) - 0.03
 
 
 def test_a_request_larger_than_the_socket_buffer_arrives_whole(serve):

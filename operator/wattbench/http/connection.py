@@ -177,6 +177,8 @@ class Connection:
             else:
                 reply.feed_chunks(parts, at)
             parts.clear()
+        if filled and not reply.awaits_token:
+            reply.stamped = False  # more was waiting, and the kernel may have merged its packets with the first token's
         if self._complete or (ended and reply.status and not self._delimited):
             reply.end = at
             reply.close()
@@ -189,7 +191,7 @@ class Connection:
             self.abort("CutOff", _CUT_OFF)
         elif small:
             self._small_reads = small - bool(filled) if reply.awaits_token else 0
-            if filled:  # at once, so that events whose packets the kernel has merged are seen to share a stamp
+            if filled and self._small_reads:
                 self._read()
         return None
 

@@ -41,7 +41,7 @@ class Reply:
     first_answer: float | None = None  # token that is not reasoning
     last: float | None = None
     tpot_s: float | None = None
-    stamped: bool = True  # the kernel gave the times of arrival
+    stamped: bool = True  # the kernel gave the first token's own time of arrival
     chunk_times: Sequence[float] = ()  # since the send
     chunk_tokens: Sequence[int] | None = None
 
