@@ -265,7 +265,7 @@ def exercise(folder, kills, seed, repeats=5, kind=Run):
         run, stop = kind(folder / f"{kind.__name__}-{counts['runs']}", repeats), threading.Event()
 
         def read_throughout(run=run, stop=stop):
-            while not stop.wait(0.5):
+            while not stop.wait(2):
                 run.read_plainly()
                 counts["reads of every table during a run"] += 1
 
