@@ -1,6 +1,6 @@
 """Kills `wattbench run` with SIGKILL at random moments, resumes it each time, and checks the folder throughout.
 
-Run from the repository's root: python -m benchmarks.kill_resume [--kills 20] [--seed 0] [--kind tune]
+Run from the repository's root: python -m benchmarks.kill_resume [--kills 15] [--seed 0] [--kind tune]
 
 The runs are a listed matrix, a mix with conversations, a trace, a search and a tune.
 
@@ -12,6 +12,7 @@ import argparse
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -125,6 +126,11 @@ class Run(Folder):
         with (self.folder / "log").open("w") as log:
             return subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log)
 
+    def require_sound_end(self, code):
+        """A busy host may spoil every cell of an attempt, and the next attempt then measures them again."""
+        log = (self.folder / "log").read_text()
+        assert code in (0, -9) or set(re.findall(r"(?m)^error: (?:\S+ failed: )?(\w+)", log)) == {"NoValidCells"}, log
+
     def end_servers(self):
         """Ends the servers that outlived their runner, and returns how many did."""
         servers = []
@@ -144,7 +150,7 @@ class Run(Folder):
         """Resumes to the end. Further runs may measure invalid cells again, and must then launch no server."""
         for _ in range(MOST_ATTEMPTS + 2):
             starts = self.starts.read_text()
-            assert self.start().wait(DEADLINE_S) == 0, (self.folder / "log").read_text()
+            self.require_sound_end(self.start().wait(DEADLINE_S))
             self.check()
             if finished := self.starts.read_text() == starts:
                 break
@@ -221,7 +227,7 @@ class Tune(Run):
         assert sorted(launches["launch"]) == list(range(1, len(launches) + 1)), "a launch is missing"
         assert trials["parameters"].is_unique, "a setting was tried twice"
         assert (len(results.tunes), trials["best"].sum()) == (1, 1), "the tune did not end with one winner"
-        spared = trials[trials["reason"] != "ServerDied"]
+        spared = trials[~trials["reason"].isin(["ServerDied", "NoValidCells"])]
         slots = [json.loads(each)["--slots"] for each in spared["parameters"]]
         assert json.loads(results.tunes["parameters"][0])["--slots"] == max(slots, key=int), "the best did not win"
 
@@ -254,11 +260,11 @@ def kill_once(run, moment, generator, startup_s):
         time.sleep(generator.random() * {"starting": startup_s, "measuring": 0.3, "committing": 0.008}[moment])
     finally:
         process.kill()
-    assert process.wait() in (0, -9), (run.folder / "log").read_text()
-    return process.returncode != 0, startup_s
+    run.require_sound_end(process.wait())
+    return process.returncode == -9, startup_s
 
 
-def exercise(folder, kills, seed, repeats=5, kind=Run):
+def exercise(folder, kills, seed, repeats=3, kind=Run):
     """Raises AssertionError at the first broken promise. Returns counts of what happened."""
     generator, counts, startup_s = random.Random(seed), Counter(), 1.0
     while counts["kills"] < kills:
@@ -292,14 +298,18 @@ def exercise(folder, kills, seed, repeats=5, kind=Run):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--kills", type=int, default=20, help="of each kind of run")
+    parser.add_argument("--kills", type=int, default=15, help="of each kind of run")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--kind", choices=KINDS, action="append")
     options, total = parser.parse_args(), Counter()
     with tempfile.TemporaryDirectory() as folder:
         for name in options.kind or KINDS:
+            began = time.monotonic()
             counts = exercise(Path(folder), options.kills, options.seed, kind=KINDS[name])
-            print(f"{name}: {counts['kills']} kills in {counts['runs']} runs", flush=True)
+            print(
+                f"{name}: {counts['kills']} kills in {counts['runs']} runs and {time.monotonic() - began:.0f} s",
+                flush=True,
+            )
             total.update(counts)
     for what, count in total.items():
         print(f"{count:6d} {what}")

@@ -33,7 +33,7 @@ def capacity(root):
     [
         ({2: "y", 8: "yy", 9: "nn", 32: "n"}, 8, False, True, f"9 users {MISSED}"),
         ({8: "yy", 16: "nn"}, 8, True, True, f"16 users {MISSED}"),
-        ({8: "yy", 16: "yy"}, 16, True, True, "no heavier load gave a valid result"),
+        ({8: "yy", 16: "yy"}, 16, True, True, "it may hold more, as no heavier load was measured"),
         ({4: "nn", 8: "nn"}, None, False, True, f"even the lightest load, 4 users, {MISSED}"),
         ({8: "yy", 9: "n"}, 8, False, False, f"9 users {MISSED}; unconfirmed: one repeat at 9 users"),
         ({4: "yy", 8: "y?", 16: "nn"}, 4, True, True, f"16 users {MISSED}"),

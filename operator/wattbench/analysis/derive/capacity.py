@@ -79,13 +79,13 @@ def _boundary(curve: Curve, points: Sequence[Row]) -> Row:
         "note": note(
             not curve.valid and "INVALID",
             old and _OLD_METHOD,
-            *_extent(curve, missed),
+            *_extent(curve, missed, points),
             doubts and f"unconfirmed: {', '.join(doubts)}",
         ),
     }
 
 
-def _extent(curve: Curve, missed: Evidence | None) -> Iterator[str]:
+def _extent(curve: Curve, missed: Evidence | None, points: Sequence[Row]) -> Iterator[str]:
     """What ends the curve."""
     boundary = curve.boundary
     if boundary.within and (thin := boundary.within[-1]) is not boundary.held:
@@ -104,8 +104,11 @@ def _extent(curve: Curve, missed: Evidence | None) -> Iterator[str]:
         yield f"even {count(int(lightest.load), 'request')} at a time {how}"
     elif boundary.beyond:
         yield f"the repeats of {_named(curve, boundary.beyond[0])} leave it in doubt"
-    elif boundary.held:
-        yield "no heavier load gave a valid result"
+    elif held := boundary.held:
+        was_tried = any((point[curve.axis] or 0) > held.load for point in points)
+        yield (
+            "no heavier load gave a valid result" if was_tried else "it may hold more, as no heavier load was measured"
+        )
 
 
 def _named(curve: Curve, each: Evidence) -> str:
