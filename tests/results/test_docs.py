@@ -54,3 +54,10 @@ def test_the_examples_run(tmp_path, monkeypatch, capsys):
 def test_each_derived_table_is_listed():
     rows = re.findall(r"^\| (`[^|]+)\|", PAGE.partition("### Derived tables")[2].partition("\n## ")[0], re.MULTILINE)
     assert sorted(re.findall(r"`(\w+)`", " ".join(rows))) == sorted(DERIVED)
+
+
+def test_the_queries_run_on_format_1():
+    folder = str(Path(__file__).with_name("format-1"))
+    with duckdb.connect() as database:
+        queries = re.findall(r"```sql\n(.*?)```", PAGE.replace("results/first", folder), re.DOTALL)
+        assert [len(database.sql(query).fetchall()) for query in queries] == [1, 1, 0]  # a workflow has no chunks
