@@ -7,8 +7,9 @@ runtime=/opt/wattbench
 operator=/opt/operator
 version=3.12
 packages=lib/python$version/site-packages
-# Only the operator and the analysis commands import these, so benchmark pods need not copy them.
-not_in_runtime=(aiohttp highspy jinja2 kopf matplotlib pandas)
+# Only the operator and the command line import these, so benchmark pods need not copy them. A contract in
+# pyproject.toml keeps the runner from importing them.
+not_in_runtime=(aiohttp highspy jinja2 kopf matplotlib pandas rich typer)
 
 export SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt CONDA_OVERRIDE_GLIBC=2.28 MAMBA_ROOT_PREFIX=/tmp/mamba
 export UV_NO_CACHE=1 UV_LINK_MODE=copy PYTHONDONTWRITEBYTECODE=1 PATH=/build/bin:$PATH
@@ -29,6 +30,8 @@ trim_runtime() (
   rm -rf lib/python$version/{config-*,ensurepip,idlelib,lib2to3,pydoc_data,test,tkinter,turtledemo}
   rm -rf $packages/{pip,setuptools,wheel}{,-*} $packages/{_distutils_hack,distutils-precedence.pth,pkg_resources}
   rm -rf $packages/pyarrow/{include,includes,src} $packages/pyarrow/*flight*
+  rm $packages/pyarrow/libarrow_python*.so{,.*.*.*} # copies of the files that are loaded
+  rm $packages/PIL/_avif.*.so $packages/pillow.libs/libavif-*
   find bin -mindepth 1 ! -name python ! -name python3 ! -name "python$version" -delete
   find . -type d \( -name tests -o -name __pycache__ \) -prune -exec rm -rf {} +
   find . -type f \( -name '*.a' -o -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi' -o -name '*.pyi' \) -delete
@@ -71,6 +74,7 @@ package() {
   mv /out/wattbench/$packages/bin /out/operator/bin
   compile -s /out -p /opt /out/wattbench
   $operator/bin/python -I -c 'import kopf, numpy, pyarrow.parquet, ssl, uvloop; from pyarrow.fs import S3FileSystem'
+  $runtime/bin/python -I -c 'import pyarrow.compute, PIL.JpegImagePlugin; from huggingface_hub import HfApi'
 }
 
 "$1"
