@@ -40,7 +40,7 @@ def test_during_a_run_on_a_read_write_once_claim_and_after_it_is_deleted(operato
     unsure = pull()
     assert (unsure.returncode, "--claim: another, results" in unsure.stderr) == (2, True)
     done = pull("--claim=results", "--path=studies/one", IMAGE)
-    assert "has the 4 cells of results/studies/one" in done.stdout, done.stderr
+    assert "has the 4 cells of studies/one, on the claim results" in done.stdout, done.stderr
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out/cells"), cells)
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out/requests"), run.table("requests"))
 

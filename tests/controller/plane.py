@@ -139,6 +139,10 @@ class Plane:
         process.kill()
         process.wait()
 
+    def user(self, home):
+        """The environment of someone who reaches it with kubectl."""
+        return {"KUBECONFIG": str(self.kubeconfig("user", self.token)), "NO_PROXY": "127.0.0.1", "HOME": str(home)}
+
     def kubeconfig(self, name, token):
         cluster = {"server": self.url, "certificate-authority": str(self.folder / "ca.pem")}
         config = {

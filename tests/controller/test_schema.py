@@ -153,8 +153,10 @@ def test_no_status_field_is_pruned(plane, tenant):
     assert table["rows"][0]["cells"][:6] == ["test", "Running", "0/1", "1/2", "Why", '["Flag"]']
 
 
-def test_a_run_that_no_operator_watches_says_so(plane, tenant):
+def test_a_run_that_no_operator_watches_says_so(plane, tenant, wattbench, tmp_path):
     tenant.apply()
+    watched = wattbench("watch", "test", "--once", "-n", tenant.name, env=plane.user(tmp_path))
+    assert "WaitingForOperator: No operator" in watched.stdout
     table = plane.http.get(tenant.runs, headers={"Accept": "application/json;as=Table;v=v1;g=meta.k8s.io"}).json()
     cells = table["rows"][0]["cells"]
     assert (cells[4], "`namespaces`" in cells[-1]) == ("WaitingForOperator", True)

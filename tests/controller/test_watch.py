@@ -15,7 +15,7 @@ pytestmark = pytest.mark.usefixtures("operator")
 
 
 def test_it_shows_the_cell_in_hand_from_the_pods_log_and_ends_with_the_run(plane, tenant, tmp_path, wattbench):
-    env = {"KUBECONFIG": str(plane.kubeconfig("watcher", plane.token)), "NO_PROXY": "127.0.0.1", "HOME": str(tmp_path)}
+    env = plane.user(tmp_path)
     missing = wattbench("watch", "test", "-n", tenant.name, env=env)
     assert (missing.returncode, "no such run" in missing.stderr) == (2, True)
 
@@ -40,7 +40,7 @@ def test_it_shows_the_cell_in_hand_from_the_pods_log_and_ends_with_the_run(plane
 
 
 def test_it_follows_rendered_jobs_and_says_why_one_failed(plane, tenant, tmp_path, wattbench):
-    env = {"KUBECONFIG": str(plane.kubeconfig("watcher", plane.token)), "NO_PROXY": "127.0.0.1", "HOME": str(tmp_path)}
+    env = plane.user(tmp_path)
     tenant.claim()
     tenant.node("one")
     tenant.node("two")

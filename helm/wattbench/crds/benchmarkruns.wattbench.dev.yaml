@@ -2026,4 +2026,4 @@ spec:
             default:
               reason: WaitingForOperator
               message: 'No operator has seen this run. If that lasts, none watches this namespace: apply the run in the operator''s
-                own, or add this one to the chart''s `namespaces`.'
+                own, or add this one to the chart''s `namespaces`. Or the operator''s pod is not running.'

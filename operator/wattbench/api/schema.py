@@ -34,7 +34,7 @@ _CLUSTER_RULES = (
 UNSEEN = {
     "reason": "WaitingForOperator",
     "message": "No operator has seen this run. If that lasts, none watches this namespace: apply the run in the "
-    "operator's own, or add this one to the chart's `namespaces`.",
+    "operator's own, or add this one to the chart's `namespaces`. Or the operator's pod is not running.",
 }
 
 _COLUMNS = (

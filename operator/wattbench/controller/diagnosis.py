@@ -111,8 +111,13 @@ def overdue(job: Job, pod: Pod | None, now: float) -> Cause | None:
     return None
 
 
+def obstacles(scheduler_message: str) -> str:
+    """Without what the scheduler goes on to say of its own remedies."""
+    return re.split(r" (?:preemption:|no new claims to deallocate)|(?<=\.) not found$", scheduler_message)[0]
+
+
 def _unschedulable(task: Task, message: str, seen: Observations) -> Cause:
-    message = re.split(r" (?:preemption:|no new claims to deallocate)", message)[0]
+    message = obstacles(message)
     claims = ", ".join(
         f"{name} (volume {claim.volume})" if (claim := seen.claims.get(name)) and claim.volume else name
         for name in dict.fromkeys(task.claims.values())
@@ -130,7 +135,8 @@ def _unschedulable(task: Task, message: str, seen: Observations) -> Cause:
         advice = f"The volume of a claim is tied to another node or zone: {claims}. Use one that these nodes can mount."
         return _cause("VolumeNodeConflict", message, advice)
     if re.search(r"PersistentVolumeClaim|persistent volumes to bind", message, re.IGNORECASE):
-        return _cause("VolumeUnavailable", message, f"See `kubectl describe pvc` for {claims}.")
+        advice = f"See `kubectl describe pvc` for {claims}. A claim needs a storage class that has its access mode."
+        return _cause("VolumeUnavailable", message, advice)
     fields = ", ".join(_field(task, name) for name in ("resources", "nodeSelector", "tolerations"))
     asked = ", ".join(f"{amount} {name}" for name, amount in placement.amounts(task)[0].items())
     if template := placement.device_claim(task):

@@ -49,5 +49,5 @@ def _cause(job: Job, pod: Pod | None, now: float) -> Cause | None:
     if pod and pod.waiting:
         return Cause("PodStuck", ": ".join(pod.waiting))
     if pod and pod.unschedulable:
-        return Cause("Unschedulable", pod.unschedulable)
+        return Cause("Unschedulable", diagnosis.obstacles(pod.unschedulable))
     return None if pod else diagnosis.overdue(job, pod, now)

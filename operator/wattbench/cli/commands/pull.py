@@ -47,6 +47,6 @@ def command(
         except OSError as error:
             raise InputError(f"cannot write to {folder}: {error}") from error
     print(
-        f"{folder} has the {copied.cells:,} cells of {source.claim['metadata']['name']}/{source.path}: "
+        f"{folder} has the {copied.cells:,} cells of {source.path}, on the claim {source.claim['metadata']['name']}: "
         f"copied {copied.files:,} files ({filesize.decimal(copied.bytes)}), {copied.unchanged:,} were up to date"
     )

@@ -170,7 +170,7 @@ class OnCluster:
             lines,
             is_over,
             max(known) if known and known == lefts else None,
-            _trouble(status.reason, status.message) * (status.phase == "Invalid"),
+            _trouble(status.reason, status.message) * (status.phase == "Invalid" or not lines),
         )
 
     def _status(self) -> tuple[Status, bool]:
