@@ -53,11 +53,24 @@ class Folder:
         return set()
 
     def read_plainly(self):
-        with duckdb.connect() as database:
-            for table in SCHEMAS:
-                if (self.out / table).exists():
-                    pd.read_parquet(self.out / table)
-                    database.sql(f"from '{self.out / table}/*.parquet'").to_arrow_table()
+        for table in SCHEMAS:
+            if (self.out / table).exists():
+                pd.read_parquet(self.out / table)
+                self._query(table)
+
+    def _query(self, table):
+        """DuckDB opens a file more than once, so it may fail if one is replaced meanwhile. No committed one ever is."""
+        before = self._versions(table)
+        try:
+            with duckdb.connect() as database:
+                database.sql(f"from '{self.out / table}/*.parquet'").to_arrow_table()
+        except duckdb.Error:
+            if table in ONCE or self._versions(table) == before:
+                raise
+            self._query(table)
+
+    def _versions(self, table):
+        return {name: (self.out / table / name).stat().st_mtime_ns for name in self.files(table, ".parquet")}
 
     def check(self):
         """Nothing seen before is lost or changed, nothing is there twice, and each cell has all of its requests."""
