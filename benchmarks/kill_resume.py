@@ -242,7 +242,9 @@ class Tune(Run):
         assert (len(results.tunes), trials["best"].sum()) == (1, 1), "the tune did not end with one winner"
         spared = trials[~trials["reason"].isin(["ServerDied", "NoValidCells"])]
         slots = [json.loads(each)["--slots"] for each in spared["parameters"]]
-        assert json.loads(results.tunes["parameters"][0])["--slots"] == max(slots, key=int), "the best did not win"
+        assert json.loads(results.tunes["parameters"][0])["--slots"] == max(slots, key=int), (
+            f"the best did not win:\n{launches.to_string()}"
+        )
 
 
 KINDS = {"matrix": Run, "mix": Mix, "trace": Trace, "search": Search, "tune": Tune}
