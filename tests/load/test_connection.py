@@ -78,9 +78,10 @@ def test_a_first_token_that_waited_with_others_is_in_doubt(scripted, monkeypatch
 
     monkeypatch.setattr(Connection, "send", send_and_stall)
     url = scripted(0.03, CHUNKED + token, *[0.005, token] * 4, 0.6, chunk(event("b", "length")) + chunk(b""))
-    driver, cell = prepared(url, concurrency=[1], outputTokens=[6])
+    driver, cell = prepared(url, concurrency=[1], outputTokens=[6], minRequests=2)
     window = driver.measure(cell)
-    assert window.first_token_doubts_s[0] > window.ttft_s(window.replies[0]) - 0.03
+    for reply, doubt_s in zip(window.replies, window.first_token_doubts_s, strict=True):
+        assert doubt_s > window.ttft_s(reply) - 0.03
 
 
 def test_a_request_larger_than_the_socket_buffer_arrives_whole(serve):
