@@ -120,7 +120,7 @@ def only_a_lower_bound(lab):
     return row
 
 
-@pytest.mark.alone
+@pytest.mark.punctual
 def test_a_search_for_users_stops_below_the_limit(host, lab, wattbench):
     server = host(ttft_s=0.1, limit=lambda server, _: AT_ONCE if server.in_flight >= 5 else None)
     slo = {"latencySeconds": 5, "percentile": 50}
@@ -130,7 +130,7 @@ def test_a_search_for_users_stops_below_the_limit(host, lab, wattbench):
     assert "own capacity is unknown" in " ".join(wattbench("size", "out", "--users", 50).stdout.split())
 
 
-@pytest.mark.alone
+@pytest.mark.punctual
 def test_a_search_for_a_rate_goes_on_after_a_closed_loop_met_the_limit(host, lab):
     """Four users finish under 20 requests a second. Once their cell is stored, everything is refused."""
 

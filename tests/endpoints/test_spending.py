@@ -79,7 +79,7 @@ def test_the_targets_share_the_limit(host, lab):
     "load",
     [
         pytest.param({"concurrency": [8], "minDurationSeconds": 2}, id="closed"),
-        pytest.param(poisson(20, minDurationSeconds=2), id="open", marks=pytest.mark.alone),
+        pytest.param(poisson(20, minDurationSeconds=2), id="open", marks=pytest.mark.punctual),
     ],
 )
 def test_plan_estimates_what_a_server_of_the_assumed_speed_counts(host, lab, wattbench, load):

@@ -6,6 +6,8 @@ import wattbench
 from tests.fakes import nvml
 from tests.runner.runs import endpoint, launched
 
+pytestmark = pytest.mark.punctual  # these need valid cells
+
 # In a burst, one service time meets the SLO, and a request that waits for a slot takes two.
 SERVICE = ["--ttft", 0.2, "--itl", 0]
 SEARCH = {

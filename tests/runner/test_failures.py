@@ -13,6 +13,8 @@ from wattbench.runner.findings import cpu
 from wattbench.runner.findings.finding import Effect
 from wattbench.runner.observe import host
 
+pytestmark = pytest.mark.punctual  # these need valid cells
+
 
 def script(text, **fields):
     return {"engine": "Custom", "command": [sys.executable, "-c", text], **fields}

@@ -22,6 +22,8 @@ from wattbench.runner.attempt import Attempt
 from wattbench.runner.progress import Reporter
 from wattbench.runner.site import Site
 
+pytestmark = pytest.mark.punctual  # these need valid cells
+
 MATRIX = {"concurrency": [1, 2, 3], "minDurationSeconds": 0.5}
 
 

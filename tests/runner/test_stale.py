@@ -18,6 +18,8 @@ from wattbench.devices.meter import Inventory
 from wattbench.runner.serve.evidence import Evidence, Witness
 from wattbench.runner.site import Site
 
+pytestmark = pytest.mark.punctual  # these need valid cells
+
 TWO_LOADS = {"concurrency": [1, 2], "minDurationSeconds": 0.7}
 
 

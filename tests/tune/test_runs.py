@@ -33,7 +33,7 @@ def launches(lab, monkeypatch):
     return lambda: file.read_text().splitlines()
 
 
-@pytest.mark.alone
+@pytest.mark.punctual
 def test_a_killed_tune_resumes_and_confirms_the_best_setting_that_answers_rightly(lab, launches):
     tune = manifest({SEQS: [2, 8, 64], CACHE: ["auto", "int2"]}, (SEQS, "2", CACHE, "auto"))
     process = lab.start(tune)
@@ -68,7 +68,7 @@ def test_a_killed_tune_resumes_and_confirms_the_best_setting_that_answers_rightl
     assert load_results(lab.out).targets.state.tolist() == ["complete"]
 
 
-@pytest.mark.alone
+@pytest.mark.punctual
 def test_a_start_that_talks_nonsense_loses_to_a_slower_setting(lab, launches):
     tune = manifest({CACHE: ["auto", "int2"]}, (CACHE, "int2"))
     tune["spec"]["workload"]["concurrency"] = [2]
@@ -76,7 +76,7 @@ def test_a_start_that_talks_nonsense_loses_to_a_slower_setting(lab, launches):
     assert launches() == [f"{CACHE} {each}" for each in ("int2", "auto", "auto")]
 
 
-@pytest.mark.alone
+@pytest.mark.punctual
 def test_efficiency_from_flags_fails_where_the_window_is_too_short_for_the_meter(wattbench, launches, tmp_path):
     served = ["--engine", "custom", "--command", shlex.join(SERVER["command"]), "--devices", 2]
     flags = (
@@ -89,7 +89,7 @@ def test_efficiency_from_flags_fails_where_the_window_is_too_short_for_the_meter
     assert len(launches()) == 1
 
 
-@pytest.mark.alone
+@pytest.mark.punctual
 def test_a_confirming_launch_with_no_valid_cell_is_made_again(lab, launches):
     tune = manifest({SEQS: [8]})
     tune["spec"]["workload"]["repeats"] = 1
@@ -98,7 +98,7 @@ def test_a_confirming_launch_with_no_valid_cell_is_made_again(lab, launches):
     assert launches() == [f"{SEQS} {each}" for each in (2, 8, 8, 8, 2)]
 
 
-@pytest.mark.alone
+@pytest.mark.punctual
 @pytest.mark.parametrize(
     "workload",
     [
