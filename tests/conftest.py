@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -11,6 +12,8 @@ from tests.running import Lab
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+gc.set_threshold(50_000)  # as the command line does: pandas makes many objects and little garbage
 
 SERVER = Path(__file__).parent / "fakes/server.py"
 
