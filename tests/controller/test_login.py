@@ -13,7 +13,7 @@ import pytest
 
 from wattbench.api.errors import InputError
 from wattbench.kube import login
-from wattbench.kube.client import ApiError, Client
+from wattbench.kube.client import CALL_ERRORS, ApiError, Client
 
 PLUGIN = """#!/bin/sh
 echo "$1 $REGION $KUBERNETES_EXEC_INFO" >>"$(dirname "$0")/calls"
@@ -167,3 +167,31 @@ def test_a_bad_kubeconfig_is_named_and_not_quoted(kubeconfig, text, message):
 def test_a_plugin_that_fails_is_named(plugin):
     with pytest.raises(InputError, match="plugin ended with status 1"):
         who()
+
+
+def test_a_plugin_that_hangs_is_ended(plugin, tmp_path, monkeypatch):
+    (tmp_path / "plugin").write_text("#!/bin/sh\nexec sleep 60\n")
+    monkeypatch.setattr(login, "PLUGIN_TIMEOUT_S", 0.1)
+    with pytest.raises(InputError, match="plugin gave no answer"):
+        who()
+
+
+def test_a_renewal_stays_in_its_context(plane, kubeconfig, monkeypatch):
+    path = kubeconfig({"token": plane.token})
+    monkeypatch.setattr(login, "REREAD_S", 0)
+    switched = json.loads(path.read_text()) | {"current-context": "elsewhere"}
+    assert who(lambda: path.write_text(json.dumps(switched))) == "admin"
+
+
+def test_an_error_does_not_hold_the_token(kubeconfig):
+    class Garbage(socketserver.BaseRequestHandler):
+        def handle(self):
+            self.request.recv(4096)
+            self.request.sendall(b"not HTTP\r\n\r\n")
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Garbage) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        kubeconfig({"token": "hunter2"}, server=f"http://127.0.0.1:{server.server_address[1]}")
+        with pytest.raises(CALL_ERRORS, match="ClientResponseError") as raised:
+            who()
+    assert "hunter2" not in repr(raised.value)

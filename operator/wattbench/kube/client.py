@@ -64,12 +64,12 @@ class Client:
 
     async def login(self, **_: Any) -> kopf.ConnectionInfo:
         """Gives kopf the same server and credentials. It asks again when they are refused."""
-        return (await log_in()).info
+        return (await log_in(self._login.context)).info
 
     async def _renew(self, stale: Login) -> None:
         async with self._renewing:
             if self._login is stale:
-                login = await log_in()
+                login = await log_in(stale.context)
                 self._login, self._tls = login, login.info.as_ssl_context()
 
     async def read(self, method: str, path: str, body: Any = None, timeout_s: float = TIMEOUT_S, **query: Any) -> bytes:
@@ -90,16 +90,19 @@ class Client:
             "Content-Type": "application/json-patch+json" if method == "PATCH" else "application/json",
             "User-Agent": "wattbench",
         }
-        async with self._session.request(
-            method,
-            f"{info.server}{path}?{urlencode({k: v for k, v in query.items() if v is not None})}",
-            json=body,
-            headers=headers | info.as_http_headers(),
-            ssl=self._tls,
-            proxy=info.proxy_url,
-            timeout=aiohttp.ClientTimeout(timeout_s),
-        ) as response:
-            data = await response.read()
+        try:
+            async with self._session.request(
+                method,
+                f"{info.server}{path}?{urlencode({k: v for k, v in query.items() if v is not None})}",
+                json=body,
+                headers=headers | info.as_http_headers(),
+                ssl=self._tls,
+                proxy=info.proxy_url,
+                timeout=aiohttp.ClientTimeout(timeout_s),
+            ) as response:
+                data = await response.read()
+        except aiohttp.ClientError as error:  # its repr, which is logged, holds the request's headers
+            raise aiohttp.ClientError(f"{type(error).__name__}: {error}") from None
         metrics.API_REQUESTS.labels(method, response.status).inc()
         if response.status >= 400:
             try:

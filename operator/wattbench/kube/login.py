@@ -9,7 +9,7 @@ import json
 import math
 import os
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from wattbench.controller.jobs import Object
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 REREAD_S = 60  # the kubelet rotates a token minutes before it expires
+PLUGIN_TIMEOUT_S = 180  # it may wait for a person to log in with a browser
 _PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 
@@ -34,12 +35,18 @@ class LoginError(InputError):
 class Login:
     info: kopf.ConnectionInfo
     good_until: float  # by the wall clock
+    context: str | None = None  # of the kubeconfig
 
 
-async def log_in() -> Login:
+async def log_in(context: str | None = None) -> Login:
+    """A renewal names its context, so that `kubectl config use-context` cannot move a running operator."""
     try:
-        in_pod = "KUBERNETES_SERVICE_HOST" in os.environ and "KUBECONFIG" not in os.environ
-        return await _login(*(_service_account() if in_pod else _current_context()))
+        if "KUBERNETES_SERVICE_HOST" in os.environ and "KUBECONFIG" not in os.environ:
+            return await _login(*_service_account())
+        config = _kubeconfig()
+        chosen = config["context"][context := context or config["current-context"]]
+        login = await _login(config["cluster"][chosen["cluster"]], config["user"].get(chosen.get("user"), {}))
+        return replace(login, context=context)
     except KeyError as error:
         raise LoginError(f"the configuration has no {error}. Set KUBECONFIG, or run in a pod.") from None
     except (OSError, ValueError, yaml.YAMLError) as error:
@@ -53,8 +60,8 @@ def _service_account() -> tuple[Object, Object]:
     return cluster, {"tokenFile": SERVICE_ACCOUNT / "token"}
 
 
-def _current_context() -> tuple[Object, Object]:
-    """Its cluster and its user. As in kubectl, the first file to set a name wins, and a missing file is passed over."""
+def _kubeconfig() -> Object:
+    """As in kubectl, the first file to set a name wins, and a missing file is passed over."""
     names = (os.environ.get("KUBECONFIG") or "~/.kube/config").split(os.pathsep)
     merged: Object = {"context": {}, "cluster": {}, "user": {}}
     for path in filter(Path.is_file, (Path(name).expanduser().absolute() for name in names)):
@@ -67,8 +74,7 @@ def _current_context() -> tuple[Object, Object]:
         for kind in ("context", "cluster", "user"):
             for entry in config.get(f"{kind}s") or []:
                 merged[kind].setdefault(entry["name"], _anchored(entry.get(kind) or {}, path.parent))
-    context = merged["context"][merged["current-context"]]
-    return merged["cluster"][context["cluster"]], merged["user"].get(context.get("user"), {})
+    return merged
 
 
 def _anchored(entry: Object, folder: Path) -> Object:
@@ -121,7 +127,12 @@ async def _run_plugin(plugin: Object) -> Object:
         stdin=asyncio.subprocess.DEVNULL,
         stdout=asyncio.subprocess.PIPE,
     )
-    output, _ = await process.communicate()
+    try:
+        output, _ = await asyncio.wait_for(process.communicate(), PLUGIN_TIMEOUT_S)
+    except TimeoutError:
+        process.kill()
+        await process.wait()
+        raise LoginError(f"the credential plugin {plugin['command']} gave no answer in {PLUGIN_TIMEOUT_S} s") from None
     if process.returncode:
         raise LoginError(f"the credential plugin {plugin['command']} ended with status {process.returncode}")
     try:
