@@ -147,8 +147,8 @@ def test_the_knee_is_given_only_where_it_was_seen(tmp_path, slots, loads, knee):
     assert capacity(tmp_path)["knee"] == knee
 
 
-def replicas(root, name, count, slots, loads=None, settings=None, endpoint=False, **columns):
-    writer = Series(root, f"m.{name}", **{"replicas": count, "devices": count} | columns)
+def replicas(root, name, count, slots, loads=None, settings=None, endpoint=False, model="m", **columns):
+    writer = Series(root, f"{model}.{name}", **{"replicas": count, "devices": count} | columns)
     writer.sweep(slots, loads or [2, slots, slots + 1, 2 * slots], slo_s=2.01, repeats=1)
     served = {"accelerator": {"endpoint": {"url": f"http://{name}"}}} if endpoint else {}
     writer.attempt(configuration=json.dumps({"variant": {"replicas": count} | (settings or {})} | served))
@@ -200,3 +200,9 @@ def test_accelerators_whose_devices_are_unknown_are_not_taken_for_one_kind(tmp_p
     replicas(tmp_path, "x1", 1, 8, settings={"accelerator": "h100"})
     replicas(tmp_path, "x2", 2, 16, settings={"accelerator": "l4"})
     assert wattbench.load(tmp_path).scaling.empty
+
+
+def test_a_number_in_the_name_of_an_endpoints_model_is_no_count_of_replicas(tmp_path):
+    for count in (1, 4):
+        replicas(tmp_path, f"h100-x{count}", count, 8 * count, endpoint=True, model="llama-3-1-8b")
+    assert list(wattbench.load(tmp_path).scaling["replicas"]) == [1, 4]

@@ -91,3 +91,7 @@ def test_advice_during_a_run_speaks_of_flags(advice, reworded):
 def test_an_slo_in_a_workload_file_is_not_passed_over(measure, tmp_path):
     (path := tmp_path / "w.yaml").write_text("workload: {preset: Rag}\nslo: {ttftSeconds: 1}\n")
     assert "'slo' would not be used" in measure(UNUSED, "--workload", str(path))[1]
+
+
+def test_a_printed_text_that_looks_like_a_number_stays_text(measure):
+    assert "'1e6'" in measure(UNUSED, "--model", "m", "--body", '{"user": "1e6"}', "--print-manifest")[1]

@@ -197,7 +197,8 @@ def test_a_run_asks_each_kind_as_it_stands_and_marks_it(serve, tmp_path):
     assert not asked.keys() & {"ignore_eos", "min_tokens"}
 
 
-def test_answers_that_pandas_wrote_as_text_are_refused(tmp_path):
-    (path := tmp_path / "q.csv").write_text("question,answers\nWho was it?,\"['Ann', 'Anne']\"\n")
+@pytest.mark.parametrize("answers", [["Ann", "Anne"], [1969, 1970]])
+def test_answers_that_pandas_wrote_as_text_are_refused(tmp_path, answers):
+    (path := tmp_path / "q.csv").write_text(f'question,answers\nWhich was it?,"{answers}"\n')
     with pytest.raises(InputError, match="line 2: 'answers' is a list written as text"):
         read_questions(path)

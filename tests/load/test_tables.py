@@ -165,3 +165,11 @@ def test_a_fault_deep_in_a_large_list_is_given_its_line(tmp_path):
     (tmp_path / "p.json").write_text("[\n" + f'"{"x" * 1000}",\n' * 5000 + '"a" "b"]')
     with pytest.raises(InputError, match="line 5002: JSON is malformed"):
         read_prompts(tmp_path / "p.json")
+
+
+def test_nanoseconds_in_a_parquet_file_need_no_pandas(parquet, serve, wattbench):
+    message = pa.struct({"role": pa.string(), "content": pa.string(), "at": pa.timestamp("ns")})
+    path = parquet({"messages": pa.array([[{"role": "user", "content": "Hi", "at": 1_234_567}]], pa.list_(message))})
+    short = ["--concurrency", 1, "--output-tokens", 2, "--duration", 0, "--repeats", 1]
+    done = wattbench("measure", serve(), "--api", "Chat", "--prompts", path, *short)
+    assert "1 measured" in done.stdout or "NoValidCells" in done.stderr, done.stderr

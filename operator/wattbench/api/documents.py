@@ -35,7 +35,12 @@ def _number(loader: Any, node: yaml.ScalarNode) -> float:
     return int(number) if _EXPONENT.match(node.value) and number.is_integer() and abs(number) < 2**53 else number
 
 
-_Loader.add_implicit_resolver(_TAG + "float", _EXPONENT, list("-+0123456789"))
+class Dumper(yaml.SafeDumper):
+    """Quotes a text such as 1e6, so that it is read back as one."""
+
+
+for _kind in (_Loader, Dumper):
+    _kind.add_implicit_resolver(_TAG + "float", _EXPONENT, list("-+0123456789"))
 _Loader.add_constructor(_TAG + "float", _number)
 
 

@@ -142,7 +142,8 @@ def carry_out(
 ) -> int:
     """Prints the manifest or runs it, and returns the exit code."""
     if flags["print_manifest"]:
-        print(yaml.safe_dump(document, sort_keys=False, default_flow_style=None, allow_unicode=True), end="")
+        style: dict[str, Any] = {"sort_keys": False, "default_flow_style": None, "allow_unicode": True}
+        print(yaml.dump(document, Dumper=documents.Dumper, **style), end="")
         return 0
 
     from wattbench.cli.local import run_here

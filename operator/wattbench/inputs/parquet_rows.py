@@ -60,9 +60,22 @@ def _cells(column: "pa.ChunkedArray[Any]") -> list[Any]:
         return column.cast(pa.large_string()).to_pylist()
     if pa.types.is_decimal(kind):
         return [None if cell is None else float(cell) for cell in column.to_pylist()]
+    if (plain := _in_microseconds(kind)) != kind:
+        column = column.cast(plain, safe=False)
     if not _has_keys(kind):
         return column.to_pylist()
     return [_without_nulls(cell) for cell in column.to_pylist(maps_as_pydicts="strict")]
+
+
+def _in_microseconds(kind: Any) -> Any:
+    """Arrow needs pandas to give a finer time to Python."""
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_in_microseconds(field.type)) for field in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return kind if (item := _in_microseconds(kind.value_type)) == kind.value_type else pa.large_list(item)
+    if pa.types.is_timestamp(kind):
+        return pa.timestamp("us", kind.tz)
+    return pa.duration("us") if pa.types.is_duration(kind) else kind
 
 
 def _has_keys(kind: pa.DataType) -> bool:

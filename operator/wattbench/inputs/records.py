@@ -41,7 +41,7 @@ _NAMES_SHOWN = 8
 _KEY_SETS = 64  # of JSON entries, for which the columns are not looked up again
 _SAMPLE = 200  # records that show what a column holds
 _ID = re.compile(r"(?i)#?[a-z_-]{0,32}\d{1,20}|[0-9a-f-]{16,64}")
-_LIST_AS_TEXT = re.compile(r"""(?s)\[\s*(["'{].*)?\]""")
+_LIST_AS_TEXT = re.compile(r"""(?s)\[\s*(["'{].*|-?\d[-+\d.e,\s]*)?\]""")
 _PERSON = re.compile(r"[\w.@+'-]{1,64}(,? [\w.'-]{1,32}){0,2}")
 
 

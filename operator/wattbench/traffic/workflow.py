@@ -136,6 +136,7 @@ class Session(Reply):
             span = await caller.service.call(query and f"?{query}", _fill(step.body, scope), Fetched(step.select), due)
         if span.error:
             self.fail(span.error, f"step {step.name}: {span.error_message}")
+            self.retry_after = self.retry_after or span.retry_after
         return span
 
     @property

@@ -53,8 +53,9 @@ def _kind(target: Row, settings: dict[str, Any]) -> str:
 
 def _stem(target: str, replicas: int) -> str:
     """Nothing but its name tells what is behind an endpoint: h100-x4 belongs with h100-x1, and not with l4-x1."""
-    count = rf"-?x{replicas}(?=-|$)|-{replicas}x?(?=-|$)|(?<=\.){replicas}x?-"
-    return re.sub(count, "", target).replace(".-", ".")
+    model, _, variant = target.partition(".")
+    count = rf"-?x{replicas}(?=-|$)|-{replicas}x?(?=-|$)|^{replicas}x?-"
+    return f"{model}.{re.sub(count, '', variant).removeprefix('-')}"
 
 
 def _nearest(row: Row, candidates: list[Row]) -> Row:

@@ -1,10 +1,10 @@
 """The settings that each tune tried, and what it found. Pure."""
 
 import json
-import math
 import re
 import shlex
 from collections.abc import Iterator
+from math import inf
 
 import pandas as pd
 import yaml
@@ -12,6 +12,7 @@ import yaml
 from wattbench.analysis.frames import Row, frame, keyed, records
 from wattbench.analysis.read.series import Selection
 from wattbench.analysis.text import number
+from wattbench.api.documents import Dumper
 from wattbench.verdicts import tuning
 
 
@@ -82,7 +83,7 @@ def _found(launches: list[Row], chosen: Row) -> Row:
         "gain_high": gain and gain.high,
         "lower_bound": chosen["lower_bound"] and bool(chosen["score"]),
         "parameters": chosen["parameters"],
-        "variant": "- " + yaml.safe_dump(variant, sort_keys=False, default_flow_style=True, width=math.inf).strip(),
+        "variant": "- " + yaml.dump(variant, None, Dumper, sort_keys=False, default_flow_style=True, width=inf).strip(),
         "command": None if words is None else re.sub(r"--port \d+", "--port 8000", shlex.join(words)),
         "note": tuning.in_words(launches),
     }
