@@ -9,7 +9,9 @@ from collections import Counter
 from benchmarks import rig
 from tests import builders
 from tests.fakes import nvml
+from tests.load import loading
 from tests.runner.runs import launched
+from wattbench.runner.findings.requests import CLIENT_BUSY
 
 
 def on_a_gpu(workload, **spec):
@@ -38,6 +40,15 @@ def watched():
         )
         met &= abs(error_ms) < 0.09 and share >= 0.98  # a fifth of the best peer's error
     return met
+
+
+def paced():
+    """At a real pace each token is a read of its own, which costs far more than one at the ceiling."""
+    with rig.metronome(50, 10, 200) as url:
+        window = loading.measure(url, concurrency=[512], outputTokens=[200], minRequests=2048)
+    rate = window.tokens / window.duration_s
+    print(f"{rate:,.0f} tokens/s keep the client {window.client_busy:.0%} busy")
+    return window.client_busy < CLIENT_BUSY
 
 
 def memory():
@@ -93,7 +104,7 @@ def node_time():
     return share < 0.02
 
 
-CHECKS = {check.__name__: check for check in (watched, memory, open_loop, healthy, repeats, node_time)}
+CHECKS = {check.__name__: check for check in (watched, paced, memory, open_loop, healthy, repeats, node_time)}
 
 if __name__ == "__main__":
     missed = [name for name in sys.argv[1:] or CHECKS if not CHECKS[name]()]

@@ -9,6 +9,8 @@ from functools import partial
 from importlib.metadata import version
 from typing import TypeVar
 
+import pyarrow as pa
+
 from wattbench import verdicts
 from wattbench.api.errors import TargetError
 from wattbench.api.pod import Peak
@@ -61,6 +63,7 @@ class Ledger:
 
     def __init__(self, target: Target, site: Site, reporter: Reporter, devices: int | None) -> None:
         self._target, self._site, self.reporter = target, site, reporter
+        pa.set_memory_pool(pa.system_memory_pool())  # so that a commit reuses the memory that its load has freed
         self.store = self.patiently(lambda: Store(site.results))
         self.store.mask = reporter.redactor.mask
         self.identity: Row = {
