@@ -4,7 +4,10 @@ Run from the repository's root, on a quiet machine: python -m benchmarks.client 
 """
 
 import sys
+import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 from benchmarks import rig
 from tests import builders
@@ -14,9 +17,9 @@ from tests.runner.runs import launched
 from wattbench.runner.findings.requests import CLIENT_BUSY
 
 
-def on_a_gpu(workload, **spec):
+def on_a_gpu(workload, where=None, **spec):
     """Every check on: the tests' stand-in server, launched on a stand-in GPU."""
-    where = rig.folder()
+    where = where or rig.folder()
     env = nvml.build(where) | {"STANDIN_STATE": str(where / "state")}
     server = ["--ttft", 0.05, "--itl", 0.005, "--answers", "continue"]
     return rig.run(launched(*server, vendor="NVIDIA", workload=workload, quality={}, **spec), env)
@@ -88,19 +91,45 @@ def repeats():
     return adaptive <= 0.7 * fixed
 
 
+def idle_spans(state, is_done):
+    """When the stand-in server had no request, by the wall clock."""
+    spans, before = [], time.time()
+    while not is_done():
+        time.sleep(0.002)
+        now = time.time()
+        if state.read_bytes() != b"11":
+            spans.append((before, now))
+        before = now
+    return spans
+
+
 def node_time():
-    defaults = dict.fromkeys(["outputTokens", "concurrency", "repeats", "minDurationSeconds", "warmupRequests"])
-    finished = on_a_gpu(defaults, power={})
-    (attempt,) = finished.table("attempts").itertuples()
-    windows_s = finished.table("cells").duration_s.sum()
-    useful_s = attempt.startup_s + attempt.warmup_s + attempt.idle_s + windows_s
-    parts = {"between cells": attempt.measure_s - windows_s, "questions": attempt.quality_s}
-    parts["start and stop"] = finished.seconds - useful_s - sum(parts.values())
-    share = 1 - useful_s / finished.seconds
-    print(
-        f"default matrix: {share:.2%} of {finished.seconds:.0f} s is outside model load, warm-up, idle baseline and "
-        f"measurement ({', '.join(f'{name} {seconds:.1f} s' for name, seconds in parts.items())})"
+    """One repeat of the default matrix. Ramps and drains are load, so they are given apart from the time lost."""
+    defaults, where = (
+        dict.fromkeys(["outputTokens", "concurrency", "minDurationSeconds", "warmupRequests"]),
+        rig.folder(),
     )
+    (where / "state").touch()
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(on_a_gpu, defaults, where, power={})
+        idle = idle_spans(where / "state", running.done)
+    finished = running.result()
+    (attempt,), cells = finished.table("attempts").itertuples(), finished.table("cells").sort_values("started_at")
+    windows = [
+        (cell.started_at.timestamp(), cell.started_at.timestamp() + cell.duration_s) for cell in cells.itertuples()
+    ]
+    gaps = [(earlier[1], later[0]) for earlier, later in pairwise(windows)]
+    lost = {
+        "between cells": sum(end - start for start, end in idle if any(low <= start < high for low, high in gaps)),
+        "questions": attempt.quality_s,
+    }
+    timed_s = attempt.startup_s + attempt.warmup_s + attempt.idle_s + attempt.quality_s + attempt.measure_s
+    lost["start and stop"] = finished.seconds - timed_s
+    ramps_s = attempt.measure_s - cells.duration_s.sum() - lost["between cells"]
+    share = sum(lost.values()) / finished.seconds
+    parts = ", ".join(f"{name} {seconds:.1f} s" for name, seconds in lost.items())
+    print(f"{len(cells)} cells in {finished.seconds:.0f} s: {share:.2%} is lost ({parts})")
+    print(f"ramps and drains take {ramps_s:.0f} s")
     return share < 0.02
 
 
