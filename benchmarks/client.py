@@ -57,9 +57,9 @@ def paced():
 def memory():
     with rig.metronome(50, 1, 20_000) as url:
         finished = rig.run_against(url, concurrency=[256], outputTokens=[20_000])
-    tokens = finished.table("cells").generated_tokens[0]
+    lengths = set(finished.table("requests", ["generated_tokens"]).generated_tokens)
     print(f"256 streams of 20,000 tokens: {finished.peak_mb:.0f} MB at the peak")
-    return tokens == 256 * 20_000 and finished.peak_mb < 500
+    return lengths == {20_000} and finished.peak_mb < 500
 
 
 def open_loop():
